@@ -1,0 +1,46 @@
+package breaker
+
+import "time"
+
+const windowBuckets = 10
+
+type counts struct{ calls, failed, slow uint64 }
+
+func (c *counts) add(d counts) {
+	c.calls += d.calls
+	c.failed += d.failed
+	c.slow += d.slow
+}
+
+// window counts recent calls in a ring of buckets. Times are offsets from the
+// breaker's epoch.
+type window struct {
+	width   time.Duration // of one bucket
+	buckets [windowBuckets]struct {
+		tick uint64
+		counts
+	}
+}
+
+func (w *window) add(at time.Duration, c counts) {
+	tick := uint64(at / w.width)
+	b := &w.buckets[tick%windowBuckets]
+	if b.tick > tick {
+		return // so late that the ring has passed it
+	}
+	if b.tick < tick {
+		b.tick, b.counts = tick, counts{}
+	}
+	b.add(c)
+}
+
+func (w *window) sum(now time.Duration) counts {
+	var total counts
+	tick := uint64(now / w.width)
+	for _, b := range &w.buckets {
+		if b.tick+windowBuckets > tick {
+			total.add(b.counts)
+		}
+	}
+	return total
+}
