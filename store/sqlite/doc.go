@@ -1,0 +1,10 @@
+// Package sqlite is the embedded store: one file, no server and no cgo.
+//
+// The file is private to its owner, and processes on one machine can share it.
+// It must lie on a local disk, since SQLite's write-ahead log needs shared
+// memory. It holds the same bytes and the same schema as Cassandra would, and
+// refuses the same schema steps.
+//
+// A write is synced to disk before it is acknowledged. Deleted and expired
+// answers are overwritten with zeros in the background.
+package sqlite

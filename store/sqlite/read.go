@@ -1,0 +1,151 @@
+package sqlite
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+
+	"github.com/lastgood/lastgood/internal/storerules"
+	"github.com/lastgood/lastgood/store"
+)
+
+// A range delete removes its rows when it is written, so no read looks at erased.
+const (
+	getOneSQL = `SELECT 0, stamp, cell FROM cells WHERE key = ? AND due > ? AND cell IS NOT NULL`
+	scanSQL   = `SELECT key, stamp, cell FROM cells WHERE key >= ? AND key < ? AND +due > ? AND cell IS NOT NULL ORDER BY key`
+)
+
+// Most of a point read's cost is its transaction, so several keys share one
+// statement, padded with nulls to one of these sizes.
+const (
+	fewKeys  = 12
+	manyKeys = 100
+)
+
+func getSQL(keys int) string {
+	values := make([]string, keys)
+	for i := range values {
+		values[i] = fmt.Sprintf("(%d, ?)", i)
+	}
+	return `SELECT column1, stamp, cell FROM (VALUES ` + strings.Join(values, ", ") + `)
+		CROSS JOIN cells ON key = column2 WHERE +due > ? AND cell IS NOT NULL`
+}
+
+// Get implements [store.Store].
+func (s *Store) Get(ctx context.Context, table string, keys []store.Key) ([]store.Entry, error) {
+	if err := storerules.CheckKeys(keys...); err != nil {
+		return nil, err
+	}
+	entries := make([]store.Entry, len(keys))
+	err := s.read(ctx, table, func(id uint32) error {
+		for i := 0; i < len(keys); i += manyKeys {
+			if err := s.get(ctx, id, keys[i:min(i+manyKeys, len(keys))], entries[i:]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return entries, nil
+}
+
+func (s *Store) get(ctx context.Context, table uint32, keys []store.Key, entries []store.Entry) error {
+	stmt, size := s.getMany, manyKeys
+	if len(keys) == 1 {
+		stmt, size = s.getOne, 1
+	} else if len(keys) <= fewKeys {
+		stmt, size = s.getFew, fewKeys
+	}
+	args := make([]any, size+1)
+	for i, key := range keys {
+		args[i] = storedKey(table, key.Partition, key.Row)
+	}
+	args[size] = s.now().UnixMilli()
+
+	var at, stamp int64
+	var cell driverBytes
+	columns := []any{&at, &stamp, &cell}
+	rows, err := stmt.QueryContext(context.Background(), args...)
+	return eachRow(rows, err, func() error {
+		if err := rows.Scan(columns...); err != nil {
+			return err
+		}
+		entries[at] = store.Entry{Row: bytes.Clone(keys[at].Row), Stamp: stamp, Cell: cell}
+		return ctx.Err()
+	})
+}
+
+// Scan implements [store.Store].
+func (s *Store) Scan(ctx context.Context, table string, partition []byte, ranges []store.Range) ([]store.Entry, error) {
+	if err := storerules.CheckRanges(partition, ranges...); err != nil {
+		return nil, err
+	}
+	var entries []store.Entry
+	err := s.read(ctx, table, func(id uint32) error {
+		var size, stamp int64
+		var key, cell driverBytes
+		columns := []any{&key, &stamp, &cell}
+		for _, r := range ranges {
+			low, high := storedRange(id, partition, r)
+			rows, err := s.scan.QueryContext(context.Background(), low, high, s.now().UnixMilli())
+			err = eachRow(rows, err, func() error {
+				if err := rows.Scan(columns...); err != nil {
+					return err
+				}
+				entries = append(entries, store.Entry{Row: key[keyOverhead+len(partition):], Stamp: stamp, Cell: cell})
+				size += int64(len(cell))
+				if err := storerules.CheckScanSize(size); err != nil {
+					return err
+				}
+				return ctx.Err()
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return entries, nil
+}
+
+// read runs query once a connection is free for it. That is a read's only wait,
+// so queries check ctx between rows: handed to the driver, it would cost each
+// of them two goroutines.
+func (s *Store) read(ctx context.Context, table string, query func(tableID uint32) error) error {
+	if err := s.usable(ctx); err != nil {
+		return err
+	}
+	id, err := s.tableID(ctx, table)
+	if err != nil {
+		return err
+	}
+	select {
+	case s.readers <- struct{}{}:
+		defer func() { <-s.readers }()
+		return query(id)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// driverBytes takes a blob as the driver made it. The driver allocates each one
+// anew, so the copy that database/sql makes for a []byte would be a second.
+type driverBytes []byte
+
+var _ sql.Scanner = (*driverBytes)(nil)
+
+func (b *driverBytes) Scan(value any) error {
+	blob, ok := value.([]byte)
+	if !ok {
+		return fmt.Errorf("the file holds a %T in place of a blob", value)
+	}
+	*b = blob
+	return nil
+}

@@ -1,0 +1,168 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lastgood/lastgood/internal/storerules"
+	"github.com/lastgood/lastgood/store"
+)
+
+// Options are the settings of [Open]. Nil means the defaults.
+type Options struct {
+	// MustExist refuses a path that holds no store yet. By default Open creates
+	// the file, though never its directory.
+	MustExist bool
+
+	// Logger hears when background clean-up fails. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Store is a [store.Store] in one SQLite file. It is safe for concurrent use.
+type Store struct {
+	path string
+	now  func() time.Time
+
+	// SQLite takes one writer at a time, and readers never wait for it.
+	writer, reader *sql.DB
+	readers        chan struct{} // one token for each reading connection in use
+	statements
+
+	tableIDs sync.Map    // name to uint32; tables are never dropped
+	erased   atomic.Bool // the log may still hold deleted bytes
+
+	life    context.Context // ends at Close
+	end     context.CancelFunc
+	swept   chan struct{}
+	closing sync.Once
+}
+
+type statements struct {
+	upsert, getOne, getFew, getMany, scan *sql.Stmt
+}
+
+var _ store.Store = (*Store)(nil)
+
+// Open opens the store at path, creating it if need be. It changes nothing in a
+// file that is not a store of a format that it knows.
+func Open(path string, opts *Options) (*Store, error) {
+	if opts == nil {
+		opts = new(Options)
+	}
+	s, err := open(path, opts)
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
+	}
+	return s, nil
+}
+
+func open(path string, opts *Options) (*Store, error) {
+	path, err := claim(path, opts.MustExist)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		path:    path,
+		now:     time.Now,
+		readers: make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 32)),
+		swept:   make(chan struct{}),
+	}
+	// Temporary files would put copies of answers outside the private file.
+	s.writer, err = connect(path, 1, "busy_timeout(30000)", "synchronous(FULL)", "secure_delete(ON)", "temp_store(MEMORY)",
+		"cache_size(-16384)", "wal_autocheckpoint(8192)", "journal_size_limit(67108864)")
+	if err != nil {
+		return nil, err
+	}
+	s.reader, err = connect(path, cap(s.readers), "busy_timeout(1000)", "query_only(ON)", "temp_store(MEMORY)", "cache_size(-8192)")
+	if err != nil {
+		return nil, errors.Join(err, s.writer.Close())
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	if err = s.adopt(opts.MustExist); err == nil {
+		err = s.prepare()
+	}
+	if err != nil {
+		s.end()
+		return nil, errors.Join(explain(err), s.reader.Close(), s.writer.Close())
+	}
+	go s.maintain(opts.Logger)
+	return s, nil
+}
+
+func (s *Store) prepare() (err error) {
+	prepare := func(db *sql.DB, query string) (stmt *sql.Stmt) {
+		if err == nil {
+			stmt, err = db.PrepareContext(s.life, query)
+		}
+		return stmt
+	}
+	s.statements = statements{
+		upsert:  prepare(s.writer, upsertSQL),
+		getOne:  prepare(s.reader, getOneSQL),
+		getFew:  prepare(s.reader, getSQL(fewKeys)),
+		getMany: prepare(s.reader, getSQL(manyKeys)),
+		scan:    prepare(s.reader, scanSQL),
+	}
+	return err
+}
+
+// Close implements [store.Store].
+func (s *Store) Close() (err error) {
+	s.closing.Do(func() {
+		s.end()
+		<-s.swept
+		// The last process to close removes the log anyway, so this is no reason to wait or fail.
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = s.scrub(ctx)
+		err = errors.Join(s.reader.Close(), s.writer.Close())
+	})
+	return err
+}
+
+// usable reports why a call must not start.
+func (s *Store) usable(ctx context.Context) error {
+	if s.life.Err() != nil {
+		return storerules.ErrClosed
+	}
+	return ctx.Err()
+}
+
+// update runs change in a transaction that holds the write lock from its start.
+func (s *Store) update(ctx context.Context, change func(*sql.Tx) error) error {
+	if err := s.usable(ctx); err != nil {
+		return err
+	}
+	tx, err := s.writer.BeginTx(ctx, nil)
+	if err == nil {
+		defer tx.Rollback() //nolint:errcheck // does nothing after Commit
+		if err = change(tx); err == nil {
+			err = tx.Commit()
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err() // rather than the complaint about the rollback that it caused
+	}
+	return err
+}
+
+// eachRow calls visit for each row of a query's result, and closes it.
+func eachRow(rows *sql.Rows, err error, visit func() error) error {
+	if err != nil {
+		return err
+	}
+	defer rows.Close() //nolint:errcheck // Err reports it
+	for rows.Next() {
+		if err := visit(); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
