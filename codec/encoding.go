@@ -1,0 +1,228 @@
+package codec
+
+import (
+	"encoding"
+	"encoding/json"
+	"math/big"
+	"reflect"
+	"strings"
+)
+
+// An Encoding stores some types in a format of its own.
+type Encoding interface {
+	// Format returns how values of t are stored, or nil if the encoding is not
+	// for t. It is never asked about a pointer: nil is stored as null.
+	Format(t reflect.Type) *Format
+}
+
+// Format turns the values of one type into opaque bytes and back. Its functions
+// are called concurrently, and are trusted to lose nothing.
+type Format struct {
+	Description
+	// Text stores the bytes as CQL text, which must be UTF-8, and not as a blob.
+	Text bool
+	// Append appends the value that v points to. It must neither change nor keep it.
+	Append func(dst []byte, v any) ([]byte, error)
+	// Decode fills the zero value that v points to. It may keep data.
+	Decode func(data []byte, v any) error
+
+	native op // set by the encodings that the codec carries out itself
+}
+
+// Description is what a layout records of a [Format]. Stored bytes are decoded
+// only if they were written under the same Name, with every field that the
+// reader requires. Descriptions may refer to each other in cycles.
+type Description struct {
+	Name   string
+	Fields []DescribedField
+}
+
+// DescribedField is one part of a [Description], matched by its name.
+type DescribedField struct {
+	Name     string
+	Type     *Description
+	Optional bool // bytes that were written without it are still served
+}
+
+// Custom returns an encoding that stores T as a blob. Change the name whenever
+// the meaning of the bytes changes: answers stored under another are not served.
+func Custom[T any](name string, marshal func(T) ([]byte, error), unmarshal func([]byte) (T, error)) Encoding {
+	t := reflect.TypeFor[T]()
+	f := &Format{
+		Description: Description{Name: name},
+		Append: func(dst []byte, v any) ([]byte, error) {
+			value, ok := v.(T) // so it is when T is a pointer
+			if t.Kind() != reflect.Pointer || !ok {
+				value = *v.(*T)
+			}
+			data, err := marshal(value)
+			return append(dst, data...), err
+		},
+		Decode: func(data []byte, v any) error {
+			value, err := unmarshal(data)
+			if err != nil {
+				return err
+			}
+			if t.Kind() == reflect.Pointer {
+				reflect.ValueOf(v).Elem().Set(reflect.ValueOf(value).Elem())
+			} else {
+				*v.(*T) = value
+			}
+			return nil
+		},
+	}
+	return custom{pointee(t), f}
+}
+
+type custom struct {
+	typ    reflect.Type
+	format *Format
+}
+
+func (c custom) Format(t reflect.Type) *Format {
+	if t != c.typ {
+		return nil
+	}
+	return c.format
+}
+
+// Builtin is an [Encoding] that can also be named in a tag: `lastgood:",blob"`.
+type Builtin string
+
+// The built-in encodings.
+const (
+	Blob      Builtin = "blob"      // a string as a blob, which need not be UTF-8
+	Timestamp Builtin = "timestamp" // a time cut to milliseconds; it comes back in UTC
+	Date      Builtin = "date"      // a time's calendar day; it comes back as midnight UTC
+	Text      Builtin = "text"      // MarshalText and UnmarshalText
+	Binary    Builtin = "binary"    // MarshalBinary and UnmarshalBinary
+	JSON      Builtin = "json"      // whatever encoding/json keeps of the value
+)
+
+func (b Builtin) goName() string {
+	return map[Builtin]string{Blob: "Blob", Timestamp: "Timestamp", Date: "Date", Text: "Text", Binary: "Binary", JSON: "JSON"}[b]
+}
+
+type (
+	textPair interface {
+		encoding.TextMarshaler
+		encoding.TextUnmarshaler
+	}
+	binaryPair interface {
+		encoding.BinaryMarshaler
+		encoding.BinaryUnmarshaler
+	}
+	jsonPair interface {
+		json.Marshaler
+		json.Unmarshaler
+	}
+)
+
+// has reports whether *t has the methods of I.
+func has[I any](t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
+}
+
+// Format implements [Encoding].
+func (b Builtin) Format(t reflect.Type) *Format {
+	switch {
+	case b == Blob && t.Kind() == reflect.String:
+		return &Format{native: opRawString}
+	case b == Timestamp && isLike(t, timeType):
+		return &Format{native: opTimestamp}
+	case b == Date && isLike(t, timeType):
+		return &Format{native: opDate}
+	case b == Text && has[textPair](t):
+		return pairFormat(Description{Name: "text"}, true, textPair.MarshalText, textPair.UnmarshalText)
+	case b == Binary && has[binaryPair](t):
+		return pairFormat(Description{Name: "binary"}, false, binaryPair.MarshalBinary, binaryPair.UnmarshalBinary)
+	case b == JSON:
+		d := Description{Name: "json", Fields: []DescribedField{{Name: "json", Type: describeJSON(t, map[reflect.Type]*Description{})}}}
+		return pairFormat(d, true, json.Marshal, func(v any, data []byte) error { return json.Unmarshal(data, v) })
+	}
+	return nil
+}
+
+func pairFormat[P any](d Description, text bool, marshal func(P) ([]byte, error), unmarshal func(P, []byte) error) *Format {
+	return &Format{
+		Description: d,
+		Text:        text,
+		Append: func(dst []byte, v any) ([]byte, error) {
+			data, err := marshal(v.(P))
+			return append(dst, data...), err
+		},
+		Decode: func(data []byte, v any) error { return unmarshal(v.(P), data) },
+	}
+}
+
+// describeJSON lists what encoding/json would write, so that a field which the
+// writer did not know is noticed inside JSON as it is anywhere else.
+func describeJSON(t reflect.Type, seen map[reflect.Type]*Description) *Description {
+	t = pointee(t)
+	if d := seen[t]; d != nil {
+		return d
+	}
+	d := &Description{Name: t.Kind().String()}
+	seen[t] = d
+	switch {
+	case t == durationType:
+		d.Name = "duration"
+	case has[json.Marshaler](t) || has[encoding.TextMarshaler](t):
+		d.Name = "marshalled"
+	case holdsElements(t):
+		d.Fields = []DescribedField{{Name: elementName, Type: describeJSON(t.Elem(), seen)}}
+	case t.Kind() == reflect.Struct:
+		for _, f := range reflect.VisibleFields(t) {
+			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+			promotes := f.Anonymous && name == "" && pointee(f.Type).Kind() == reflect.Struct
+			if !f.IsExported() || f.Tag.Get("json") == "-" || promotes {
+				continue
+			}
+			if name == "" {
+				name = f.Name
+			}
+			optional := strings.Contains(f.Tag.Get("lastgood"), ",optional")
+			d.Fields = append(d.Fields, DescribedField{name, describeJSON(f.Type, seen), optional})
+		}
+	}
+	return d
+}
+
+// ownPair returns the marshalling pair that a struct declares itself. One that
+// is promoted from an embedded field knows nothing of the other fields.
+func ownPair(t reflect.Type) Builtin {
+	switch {
+	case declares[binaryPair](t):
+		return Binary
+	case declares[textPair](t):
+		return Text
+	case declares[jsonPair](t):
+		return JSON
+	}
+	return ""
+}
+
+func declares[I any](t reflect.Type) bool {
+	for f := range t.Fields() {
+		if f.Anonymous && t.NumField() > 1 && (has[I](f.Type) || f.Type.Implements(reflect.TypeFor[I]())) {
+			return false
+		}
+	}
+	return has[I](t)
+}
+
+// opaqueFormat returns the format of a struct that shows none of its fields.
+func opaqueFormat(t reflect.Type) *Format {
+	if t == reflect.TypeFor[big.Float]() { // its text has neither precision nor rounding mode
+		return pairFormat(Description{Name: "big.Float"}, false, (*big.Float).GobEncode, (*big.Float).GobDecode)
+	}
+	for _, f := range reflect.VisibleFields(t) {
+		if f.IsExported() {
+			return nil
+		}
+	}
+	if t.NumField() == 0 {
+		return nil
+	}
+	return ownPair(t).Format(t)
+}

@@ -1,0 +1,140 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// structure compiles the fields of a struct.
+func (c *compiler) structure(n *node, rules []rule) {
+	c.structs = append(c.structs, n)
+	var named []bool
+	c.collect(n, n.typ, 0, "", rules, false, &named)
+
+	// Go tells ID from Id, and a field from the one that it shadows. All that
+	// share a name give it up, so that none can be read as another.
+	uses := map[string]int{}
+	for _, f := range n.fields {
+		uses[f.name]++
+	}
+	taken := map[string]bool{}
+	for i := range n.fields {
+		f := &n.fields[i]
+		if uses[f.name] > 1 && !named[i] {
+			f.name = f.step[1:]
+		}
+		if taken[f.name] {
+			c.failf("two fields of %v have the stored name %q: rename one", n.typ, f.name)
+		}
+		taken[f.name] = true
+		f.label = label(f.name)
+	}
+	if c.key {
+		slices.SortFunc(n.fields, func(a, b slot) int { return strings.Compare(a.name, b.name) })
+	}
+}
+
+// collect adds the fields of t, which is n's struct or one embedded in it.
+func (c *compiler) collect(n *node, t reflect.Type, offset uintptr, prefix string, rules []rule, optional bool, named *[]bool) {
+	rules = slices.Concat(c.rules[t], rules)
+	for f := range t.Fields() {
+		s, below, err := c.settle(f, rules)
+		if err != nil {
+			c.failf("%v.%s: %w", t, f.Name, err)
+			continue
+		}
+		if f.Name == "_" && prefix == "" && n.name == "" {
+			n.name = s.name
+		}
+		if f.Name == "_" || s.skip {
+			continue
+		}
+		s.optional = s.optional || optional
+		step := prefix + "." + f.Name
+
+		var problem, fix string
+		flat := f.Anonymous && s.name == "" && s.encoding == nil && c.flattens(f.Type, below)
+		promotes := f.Anonymous && pointee(f.Type).Kind() == reflect.Struct
+		if !f.IsExported() && !promotes && !s.include && s.name == "" && !c.key {
+			problem, fix = "the field is unexported and not zero", fmt.Sprintf("add the override codec.Include[%v](%q) to store it", t, f.Name)
+			if pair := ownPair(t); pair != "" {
+				fix = fmt.Sprintf("add the override codec.Encode[%v](codec.%s) to use the type's own marshalling", t, pair.goName())
+			}
+		} else {
+			problem, fix = c.unstorable(f.Type, s.encoding)
+		}
+
+		switch {
+		case problem != "" && f.Type.Size() == 0:
+		case problem != "":
+			skip := fmt.Sprintf("codec.Skip[%v](%q) to leave it out", t, f.Name)
+			if fix == "" {
+				fix = "add the override " + skip
+			} else {
+				fix += ", or " + skip
+			}
+			n.guards = append(n.guards, guard{offset + f.Offset, f.Type, step, problem, fix})
+		case flat:
+			c.collect(n, f.Type, offset+f.Offset, step, below, s.optional, named)
+		default:
+			*named = append(*named, s.name != "")
+			if s.name == "" {
+				s.name = snake(f.Name)
+			}
+			value := c.node(f.Type, context{below, s.encoding})
+			n.fields = append(n.fields, slot{
+				op: value.op, offset: offset + f.Offset, node: value, name: s.name, optional: s.optional,
+				owner: t, goName: f.Name, step: step,
+			})
+		}
+	}
+}
+
+// settle returns a field's settings, and the rules that go on below it.
+func (c *compiler) settle(f reflect.StructField, rules []rule) (s settings, below []rule, err error) {
+	if s, err = c.parseTag(f); err != nil {
+		return s, nil, err
+	}
+	for _, r := range rules {
+		switch {
+		case r.path[0] != f.Name:
+		case len(r.path) == 1:
+			r.edit(&s)
+		default:
+			below = append(below, rule{r.id, r.path[1:], r.edit})
+		}
+	}
+	if s.name != "" {
+		err = checkName(s.name)
+	}
+	return s, below, err
+}
+
+// flattens reports whether an embedded t lends its fields to its parent, which
+// keeps its Go name out of the stored form.
+func (c *compiler) flattens(t reflect.Type, rules []rule) bool {
+	if t.Kind() != reflect.Struct || c.leaf(t) != 0 || c.chosenFormat(t, nil) != nil {
+		return false
+	}
+	return c.key || c.customised(t, context{rules: rules}) || opaqueFormat(t) == nil
+}
+
+// snake turns HTTPStatus into http_status, and UserIDs into user_ids.
+func snake(name string) string {
+	var b strings.Builder
+	r := []rune(name)
+	lower := func(i int) bool { return i < len(r) && unicode.IsLower(r[i]) }
+	for i, c := range r {
+		if i > 0 && unicode.IsUpper(c) && r[i-1] != '_' {
+			plural := lower(i+1) && r[i+1] == 's' && !lower(i+2)
+			if !unicode.IsUpper(r[i-1]) || lower(i+1) && !plural {
+				b.WriteByte('_')
+			}
+		}
+		b.WriteRune(unicode.ToLower(c))
+	}
+	return b.String()
+}

@@ -1,0 +1,123 @@
+package codec
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Reader decodes bytes that were written in one layout. It is safe for concurrent use.
+type Reader[T any] struct {
+	root *node
+}
+
+// Reader matches a writer's layout to T by field name. It fails if T has a field
+// that the writer did not know and that is not optional, or one that the writer
+// encoded differently.
+func (c *Codec[T]) Reader(writer *Layout) (*Reader[T], error) {
+	if writer == nil || writer.root == nil {
+		return nil, errors.New("codec: the writer's layout is empty")
+	}
+	if writer.id == c.layout.id {
+		return &c.own, nil
+	}
+	if problems := fatal(writer.root, c.layout.root); problems != "" {
+		return nil, fmt.Errorf("answers stored by another release cannot be read as %s: %s", typeString(c.own.root.typ), problems)
+	}
+	a := adapter{c.shapes, map[adapted]*node{}}
+	return &Reader[T]{a.adapt(writer.root, c.own.root)}, nil
+}
+
+// fatal lists the differences that stop every answer.
+func fatal(writer, reader *shape) string {
+	const shown = 10
+	var problems []string
+	for _, d := range compare(writer, reader) {
+		if !d.partial && len(problems) < shown {
+			problems = append(problems, d.String())
+		}
+	}
+	return strings.Join(problems, "; ")
+}
+
+// Decode returns the value in data, or the zero T and a [*ValueError]. The value's
+// strings share memory with data; all that can be changed is its own.
+func (r *Reader[T]) Decode(data string) (v T, err error) {
+	failure := r.root.decodeRoot(data, borrow(&v))
+	if failure != nil {
+		var zero T
+		return zero, failure.from(typeString(r.root.typ))
+	}
+	return v, nil
+}
+
+func (n *node) decodeRoot(data string, p addr) (failure *ValueError) {
+	defer func() {
+		if r := recover(); r != nil { // as for a slice in an interface that is a map's key
+			failure = panicked(r)
+		}
+	}()
+	if data == "" {
+		return damaged()
+	}
+	return n.decodeFields(data, p, MaxDepth)
+}
+
+// adapter derives the nodes that read a writer's bytes from the reader's own.
+type adapter struct {
+	shapes map[*node]*shape
+	done   map[adapted]*node
+}
+
+type adapted struct {
+	writer *shape
+	reader *node
+}
+
+var skipped = slot{op: opSkip, node: &node{op: opSkip, nullable: true}}
+
+func refused(format string, args ...any) slot {
+	return slot{op: opRefuse, node: &node{op: opRefuse, refusal: fmt.Sprintf(format, args...)}}
+}
+
+// adapt is given only pairs that have no fatal difference.
+func (a adapter) adapt(w *shape, r *node) *node {
+	if n := a.done[adapted{w, r}]; n != nil {
+		return n
+	}
+	n := new(*r)
+	a.done[adapted{w, r}] = n
+	switch r.op {
+	case opPointer:
+		n.elem = a.adapt(w, r.elem)
+	case opSlice, opArray, opBox:
+		n.elem = a.adapt(w.members[0].shape, r.elem)
+	case opSet:
+		n.key = a.adapt(w.members[0].shape, r.key)
+	case opMap:
+		n.key, n.elem = a.adapt(w.members[0].shape, r.key), a.adapt(w.members[1].shape, r.elem)
+	case opStruct, opUnion:
+		n.fields = make([]slot, len(w.members))
+		for i, m := range w.members {
+			if n.fields[i] = skipped; r.op == opUnion {
+				n.fields[i] = refused("it holds the variant %q, which this release does not know", m.name)
+			}
+		}
+		written := w.index()
+		for j, f := range r.fields {
+			i, known := written[f.name]
+			if !known {
+				continue
+			}
+			if r.op == opUnion {
+				if problems := fatal(w.members[i].shape, a.shapes[r].members[j].shape); problems != "" {
+					n.fields[i] = refused("it holds the variant %q, which has changed: %s", f.name, strings.TrimSpace(problems))
+					continue
+				}
+			}
+			f.node = a.adapt(w.members[i].shape, f.node)
+			n.fields[i] = f
+		}
+	}
+	return n
+}

@@ -1,0 +1,66 @@
+package codec
+
+import (
+	"reflect"
+	"unsafe"
+)
+
+// This file holds all use of package unsafe. Every address comes from a real
+// value, and every offset and size from that value's reflect.Type.
+
+// addr is the address of a value whose type a node describes.
+type addr = unsafe.Pointer
+
+func as[T any](p addr) *T { return (*T)(p) }
+
+func add(p addr, offset uintptr) addr { return unsafe.Add(p, offset) }
+
+// borrow returns the address of *v without moving it to the heap. The address
+// must not outlive the call, be stored in the heap, or reach a user's code.
+func borrow[T any](v *T) addr {
+	hidden := uintptr(unsafe.Pointer(v))
+	return *(*addr)(unsafe.Pointer(&hidden))
+}
+
+var (
+	never bool
+	sink  any
+)
+
+// share makes the compiler keep all that v points to in the heap, which borrow
+// would otherwise hide from it.
+func share[T any](v T) {
+	if never {
+		sink = v
+	}
+}
+
+// valueAt returns the settable value at p, even if it is an unexported field.
+func valueAt(t reflect.Type, p addr) reflect.Value { return reflect.NewAt(t, p).Elem() }
+
+// sliceAt returns the first element and the length of a slice of any type.
+func sliceAt(p addr) (first addr, length int) {
+	s := *(*[]struct{})(p)
+	return addr(unsafe.SliceData(s)), len(s)
+}
+
+func bytesAt(p addr, size uintptr) []byte { return unsafe.Slice((*byte)(p), size) }
+
+// view returns b as a string, which is valid only while b does not change.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// heldInline reports whether an interface holds a t in its data word, as it
+// does a pointer, instead of pointing to it.
+func heldInline(t reflect.Type) bool {
+	zero := reflect.Zero(t).Interface()
+	return (*[2]addr)(addr(&zero))[1] == nil
+}
+
+// held returns the address of the value in the interface at p.
+func held(p addr, inline bool) addr {
+	word := &(*[2]addr)(p)[1]
+	if inline {
+		return addr(word)
+	}
+	return *word
+}
