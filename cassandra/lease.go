@@ -1,0 +1,246 @@
+package cassandra
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"time"
+
+	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/storerules"
+	"github.com/lastgood/lastgood/store"
+)
+
+const (
+	// leaseLife is how long the lock of a dead process lasts.
+	leaseLife = 20 * time.Second
+	// leaseTries bounds the failures in a row. Racing transactions often time out.
+	leaseTries = 8
+)
+
+// A lease is the schema lock: one cell with a TTL, changed only by lightweight
+// transactions. Without it, racing ALTER TYPEs lose fields and report no error.
+type lease struct {
+	store *Store
+	conn  *conn
+	owner string
+
+	held    context.Context // ends at Unlock or Close
+	release context.CancelFunc
+	busy    chan struct{} // full while a step is under way
+}
+
+// Lock implements [store.Store]. It first creates the keyspace, if the store
+// may, and the table that holds the lock.
+func (s *Store) Lock(ctx context.Context) (store.Lock, error) {
+	c, err := s.connection(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.bootstrap(ctx, c); err != nil {
+		return nil, err
+	}
+	l := &lease{store: s, conn: c, owner: rand.Text(), busy: make(chan struct{}, 1)}
+	if err := l.acquire(ctx); err != nil {
+		return nil, err
+	}
+	l.held, l.release = context.WithCancel(s.life)
+	s.mu.Lock()
+	s.lease = l
+	s.mu.Unlock()
+	go func() {
+		for sleep(l.held, leaseLife/4) == nil {
+			_ = l.renew(l.held) // Apply finds out for itself
+		}
+	}()
+	return l, nil
+}
+
+// bootstrap runs the two statements that no lock can guard. Racers all run the
+// same ones; the table has a fixed id, or each node would give it its own.
+func (s *Store) bootstrap(ctx context.Context, c *conn) error {
+	exists, err := s.checkKeyspace(ctx, c)
+	if err != nil {
+		return err
+	}
+	if !exists {
+		if err := s.changeSchema(ctx, c, s.createKeyspace(), func() (bool, error) { return s.checkKeyspace(ctx, c) }); err != nil {
+			return err
+		}
+	}
+	hasTable := func() (found bool, _ error) {
+		var name string
+		err := c.rows(ctx, s.about("tables", "table_name"), func() { found = found || name == storerules.LeaseTable }, &name)
+		return found, explain(err)
+	}
+	if found, err := hasTable(); found || err != nil {
+		return err
+	}
+	table := s.qualified(storerules.LeaseTable)
+	id := sha256.Sum256([]byte(table))
+	return s.changeSchema(ctx, c, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s ("name" text PRIMARY KEY, "owner" text) WITH id = %x-%x-%x-%x-%x`,
+		table, id[:4], id[4:6], id[6:8], id[8:10], id[10:16]), hasTable)
+}
+
+// changeSchema runs one statement between two agreements, unless done says that
+// there is no need, and reads its effect back.
+func (s *Store) changeSchema(ctx context.Context, c *conn, cql string, done func() (bool, error)) error {
+	before, err := s.agree(ctx, c, "")
+	if err != nil {
+		return err
+	}
+	if ok, err := done(); ok || err != nil {
+		return err
+	}
+	failure := explain(c.ddl(ctx, cql))
+	if isRefusal(failure) {
+		before = ""
+	}
+	// A statement that timed out may have worked, and one that was refused may have lost a race.
+	if _, err := s.agree(ctx, c, before); err != nil {
+		return errors.Join(failure, err)
+	}
+	if ok, err := done(); ok || err != nil {
+		return err
+	}
+	if failure == nil {
+		failure = errors.New("cassandra: the statement left no trace; check that nothing else in the keyspace has the name")
+	}
+	return fmt.Errorf("%w, in: %s", failure, cql)
+}
+
+func (l *lease) statement(format string, args ...any) *request {
+	return &request{cql: fmt.Sprintf(format+" /* lastgood */", l.store.qualified(storerules.LeaseTable)), args: args}
+}
+
+func (l *lease) acquire(ctx context.Context) (err error) {
+	uncertain := false // a transaction that failed may still have taken the lease
+	defer func() {
+		if err != nil && uncertain {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			defer cancel()
+			_ = l.drop(ctx) // or else it lapses
+		}
+	}()
+	for failures, pause := 0, 20*time.Millisecond; ; pause = min(2*pause, time.Second) {
+		// Waiters look before they try, so as not to disturb the holder's renewals.
+		var holder string
+		won := false
+		err := l.conn.rows(ctx, l.statement(`SELECT "owner" FROM %s WHERE "name" = 'schema'`), func() {}, &holder)
+		if err == nil && (holder == "" || holder == l.owner) {
+			won, err = l.conn.swap(ctx, l.statement(`UPDATE %s USING TTL ? SET "owner" = ? WHERE "name" = 'schema' IF "owner" IN (null, ?)`,
+				storerules.Seconds(leaseLife), l.owner, l.owner))
+			uncertain = uncertain || err != nil
+		}
+		if failures++; err == nil {
+			failures = 0
+		}
+		switch err = explain(err); {
+		case won:
+			return nil
+		case l.store.life.Err() != nil:
+			return storerules.ErrClosed
+		case failures >= leaseTries, errors.Is(err, errForbidden):
+			return fmt.Errorf("take the schema lock: %w", err)
+		}
+		if err := sleep(ctx, pause/2+mathrand.N(pause/2)); err != nil {
+			return fmt.Errorf("cassandra: waiting for the schema lock: %w", err)
+		}
+	}
+}
+
+// whileOwner runs a transaction that is conditional on the lease being ours.
+func (l *lease) whileOwner(ctx context.Context, format string, args ...any) (applied bool, err error) {
+	r := l.statement(format+` WHERE "name" = 'schema' IF "owner" = ?`, append(args, l.owner)...)
+	for range leaseTries {
+		if applied, err = l.conn.swap(ctx, r); err == nil || sleep(ctx, mathrand.N(200*time.Millisecond)) != nil {
+			break
+		}
+	}
+	return applied, explain(err)
+}
+
+func (l *lease) renew(ctx context.Context) error {
+	ours, err := l.whileOwner(ctx, `UPDATE %s USING TTL ? SET "owner" = ?`, storerules.Seconds(leaseLife), l.owner)
+	if err == nil && !ours {
+		return storerules.ErrUnlocked
+	}
+	return err
+}
+
+func (l *lease) drop(ctx context.Context) error {
+	_, err := l.whileOwner(ctx, `DELETE "owner" FROM %s`)
+	return err
+}
+
+// Apply implements [store.Lock]. A step outlives ctx, and Unlock waits for it:
+// the server would finish it anyway, and the next holder must not race with it.
+func (l *lease) Apply(ctx context.Context, step codec.Step) error {
+	if err := l.enter(ctx); err != nil {
+		return err
+	}
+	result := make(chan error, 1)
+	go func() {
+		defer func() { <-l.busy }()
+		result <- l.apply(context.WithoutCancel(ctx), step)
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *lease) enter(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	select {
+	case l.busy <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *lease) apply(ctx context.Context, step codec.Step) error {
+	if l.held.Err() != nil {
+		return storerules.ErrUnlocked
+	}
+	return l.store.changeSchema(ctx, l.conn, l.store.CQL(step), func() (bool, error) {
+		schema, err := l.store.readSchema(ctx, l.conn)
+		if err != nil {
+			return false, err
+		}
+		if _, err := storerules.Apply(schema, step); err != nil {
+			return false, err
+		}
+		if schema.Has(step) {
+			return true, nil
+		}
+		return false, l.renew(ctx) // the last thing before the statement
+	})
+}
+
+// Unlock implements [store.Lock].
+func (l *lease) Unlock(ctx context.Context) error {
+	defer l.release()
+	if err := l.enter(ctx); err != nil {
+		return err
+	}
+	defer func() { <-l.busy }()
+	l.release()
+	if err := l.drop(ctx); err != nil {
+		return err
+	}
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	if l.store.lease == l {
+		l.store.lease = nil
+	}
+	return nil
+}
