@@ -140,6 +140,9 @@ func (s *Store) connection(ctx context.Context) (*conn, error) {
 	return nil, *s.dialErr.Load()
 }
 
+// System returns the store's db.system.name in OpenTelemetry.
+func (s *Store) System() string { return "cassandra" }
+
 // Close implements [store.Store]. It takes a few seconds at most.
 func (s *Store) Close() error {
 	s.mu.Lock()

@@ -50,6 +50,9 @@ func New() *Store {
 // a second instance.
 func (s *Store) Open() *Store { return &Store{data: s.data, parent: s} }
 
+// System names the store in telemetry.
+func (s *Store) System() string { return "memory" }
+
 // Close ends this handle and its lock. The data stays.
 func (s *Store) Close() error {
 	s.mu.Lock()

@@ -13,7 +13,7 @@ import (
 
 // urlLike matches a URL, and what is left of one after a slip of the hand: a
 // scheme (one letter is a Windows drive), credentials, a port or a doubled slash.
-var urlLike = regexp.MustCompile(`^[^/\\]{2,}:|^[^/\\.]+//|^[^.].*:.*@|://`)
+var urlLike = regexp.MustCompile(`^[^/\\]{2,}:|^[^/\\.]+//|^[^./\\][^:]+:.*@|^.:[^/\\].*@|://`)
 
 // Open opens a cassandra:// URL, or else the embedded store at a path. Unless
 // create is set, a path must hold a store already. It is the URL that says

@@ -166,3 +166,6 @@ func eachRow(rows *sql.Rows, err error, visit func() error) error {
 	}
 	return rows.Err()
 }
+
+// System returns the store's db.system.name in OpenTelemetry.
+func (s *Store) System() string { return "sqlite" }
