@@ -27,6 +27,7 @@ var placeholder = Field{"empty", "boolean"}
 type binder struct {
 	*draft
 	table string
+	cell  string // its UDT
 	needs map[int]bool
 	notes []string
 	errs  []error
@@ -35,6 +36,7 @@ type binder struct {
 	parents []string        // the UDTs on the way here, which no new field may lead back to
 	used    map[string]int  // the UDTs of this table
 	uses    int             // their number once expanded
+	weight  int             // how often the table uses the UDT that is gaining a field
 }
 
 func (b *binder) bindTable(value *Layout, past []Release) *Binding {
@@ -54,9 +56,8 @@ func (b *binder) bindTable(value *Layout, past []Release) *Binding {
 		}
 	}
 
-	b.used = map[string]int{}
-	b.uses = b.expand(table.Cell, b.used) - 1
-	delete(b.used, table.Cell)
+	b.cell = table.Cell
+	b.measure(table.Cell)
 	if b.types[table.Cell] == nil {
 		m := value.root.members[0]
 		field := Field{m.name, b.create(m.shape, &trail{name: m.name}, b.table, true)}
@@ -203,6 +204,9 @@ func (b *binder) place(m member, udt string, skip int, path *trail, free func(in
 		if i < 0 {
 			if n > 1 {
 				b.notes = append(b.notes, fmt.Sprintf("%s is stored in %s as %s, since its own name is taken", path, udt, name))
+			}
+			if m.shape.composite() {
+				b.measure(udt)
 			}
 			field := Field{name, b.create(m.shape, path, m.name, path.parent == nil)}
 			b.apply(Step{Kind: AddField, Type: UDT{udt, []Field{field}}})

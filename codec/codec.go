@@ -33,7 +33,7 @@ func (c *Codec[T]) Layout() *Layout { return c.layout }
 func (c *Codec[T]) Append(dst []byte, v T) ([]byte, error) {
 	share(v)
 	end := len(dst) + MaxValueBytes
-	out, err := c.own.root.fields[0].node.encode(dst, borrow(&v), budget{end, MaxDepth})
+	out, err := c.own.root.fields[0].node.encode(dst, borrow(&v), budget{end: end, depth: MaxDepth})
 	if err == nil && len(out) > end {
 		err = tooLarge()
 	}
@@ -44,4 +44,10 @@ func (c *Codec[T]) Append(dst []byte, v T) ([]byte, error) {
 }
 
 // Decode is [Reader.Decode] for bytes in the codec's own layout.
-func (c *Codec[T]) Decode(data string) (T, error) { return c.own.Decode(data) }
+func (c *Codec[T]) Decode(data string) (v T, err error) {
+	if err = c.own.root.decodeRoot(data, borrow(&v)); err != nil {
+		var zero T
+		return zero, err
+	}
+	return v, nil
+}

@@ -83,9 +83,8 @@ type slot struct {
 	name     string // as stored
 	optional bool
 
-	owner  reflect.Type // the struct that declares it
-	goName string
-	step   string // its part of an error's path
+	owner reflect.Type // the struct that it is a field of
+	step  string       // its part of an error's path: ".Name"
 
 	variant reflect.Type
 	inline  bool // see heldInline
@@ -207,7 +206,7 @@ func (c *compiler) unstorable(t reflect.Type, field *Encoding) (problem, fix str
 		case reflect.Interface:
 			if t.NumMethod() > 0 && len(c.variants[t]) == 0 {
 				return fmt.Sprintf("the interface %v has no declared variants", t),
-					fmt.Sprintf("add the override codec.Variant[%v, YourType](\"name\") for each type that it holds", t)
+					fmt.Sprintf("add the override codec.Variant[%s, YourType](\"name\") for each type that it holds", typeString(t))
 			}
 		case reflect.Struct:
 			if isProtobuf(t) {
@@ -270,12 +269,30 @@ func (c *compiler) node(t reflect.Type, ctx context) *node {
 	if ctx.encoding == nil {
 		ctx.encoding = c.encodings[t]
 	}
-	if n.op == 0 || ctx.encoding != nil && !n.chosen {
+	if n.op == 0 || ctx.encoding != nil && !n.chosen && holdsElements(t) {
 		c.composite(n, ctx)
-	} else if len(ctx.rules)+len(c.rules[innermost(t)]) > 0 {
-		c.failf("%v is encoded as a whole, so an override cannot reach a field inside it", t)
+	} else if len(ctx.rules)+len(c.rules[innermost(t)]) > 0 || c.skipsInside(t, map[reflect.Type]bool{}) {
+		c.failf("%v is encoded as a whole, so a tag or an override cannot leave out or change a field inside it; clear the field before you return it", t)
 	}
 	return n
+}
+
+// skipsInside reports whether the user left out a field that an encoding of all
+// of t would store after all.
+func (c *compiler) skipsInside(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if t = innermost(t); t.Kind() != reflect.Struct || seen[t] {
+		return false
+	}
+	seen[t] = true
+	for f := range t.Fields() {
+		if !f.IsExported() && !f.Anonymous || f.Tag.Get("json") == "-" {
+			continue
+		}
+		if s, below, _ := c.settle(f, c.rules[t]); s.skip || below != nil || c.skipsInside(f.Type, seen) {
+			return true
+		}
+	}
+	return false
 }
 
 // customised reports whether a tag or an override speaks of a field of t.

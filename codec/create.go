@@ -29,7 +29,7 @@ func (b *binder) create(s *shape, path *trail, fallback string, top bool) string
 
 	name := cmp.Or(s.name, stem(fallback), "struct")
 	b.used[name+"_t"] = 1
-	b.uses++
+	b.uses += b.weight
 	var fields []Field
 	taken := map[string]bool{}
 	for _, m := range s.members {
@@ -74,6 +74,17 @@ func (b *binder) leadsBack(udt string) bool {
 	return slices.ContainsFunc(b.parents, func(parent string) bool { return reached[parent] > 0 })
 }
 
+// measure takes the size of the table's type, before udt gains a field.
+func (b *binder) measure(udt string) {
+	b.used = map[string]int{}
+	b.uses = b.expand(b.cell, b.used) - 1
+	delete(b.used, b.cell)
+
+	// What the table would lose without the UDT is its size times its uses.
+	without := b.expand(b.cell, map[string]int{udt: 0})
+	b.weight = max(1, (b.uses+1-without)/b.expand(udt, map[string]int{}))
+}
+
 // fits reports whether the table has room for all the UDTs of s.
 func (b *binder) fits(s *shape) bool {
 	used, uses := maps.Clone(b.used), b.uses
@@ -84,7 +95,7 @@ func (b *binder) fits(s *shape) bool {
 		}
 		if s.named() {
 			used[cmp.Or(s.name, s.goType)+"_t"] = 1
-			if uses++; uses > maxExpanded || len(used) > maxTypes {
+			if uses += b.weight; uses > maxExpanded || len(used) > maxTypes {
 				return false
 			}
 		}

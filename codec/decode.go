@@ -20,8 +20,8 @@ func be64(s string) uint64 {
 // cut splits off one value. It fails for a null, as for damage.
 func cut(data string) (value, rest string, ok bool) {
 	if len(data) >= 4 {
-		if size := uint(be32(data)); size <= uint(len(data)-4) {
-			return data[4:][:size], data[4:][size:], true
+		if end := 4 + uint64(be32(data)); end <= uint64(len(data)) {
+			return data[4:end], data[end:], true
 		}
 	}
 	return
@@ -95,7 +95,9 @@ func (n *node) decode(data string, p addr, depth int) *ValueError {
 		return decodeTime(data, as[time.Time](p))
 	case opPointer:
 		q := n.newPointee()
-		*as[addr](p) = q
+		if *as[addr](p) = q; n.elem.op == opFormat {
+			return n.elem.decodeFormat(data, reflect.NewAt(n.elem.typ, q))
+		}
 		return n.elem.decode(data, q, depth)
 	case opBox:
 		if size == 4 && be32(data) == null && n.elem.nullable {
@@ -113,7 +115,11 @@ func (n *node) decode(data string, p addr, depth int) *ValueError {
 	case opUnion:
 		return n.decodeUnion(data, p, depth)
 	case opFormat:
-		return n.decodeFormat(data, p)
+		v := reflect.New(n.typ) // p may be borrowed
+		if err := n.decodeFormat(data, v); err != nil {
+			return err
+		}
+		valueAt(n.typ, p).Set(v.Elem())
 	default:
 		return n.decodeScalar(data, p)
 	}
@@ -139,8 +145,21 @@ func (n *node) newPointee() addr {
 }
 
 func (n *node) decodeFields(data string, p addr, depth int) *ValueError {
-	for i := range n.fields {
-		f := &n.fields[i]
+	fields := n.fields
+	for i := range fields {
+		f := &fields[i]
+		q := add(p, f.offset)
+		switch {
+		case (f.op == opInt64 || f.op == opFloat64) && len(data) >= 12 && be32(data) == 8 && !f.node.narrow():
+			*as[uint64](q), data = be64(data[4:12]), data[12:]
+			continue
+		case f.op == opInt32 && len(data) >= 8 && be32(data) == 4:
+			*as[uint32](q), data = be32(data[4:8]), data[8:]
+			continue
+		case f.op == opBool && len(data) >= 5 && be32(data) == 1 && data[4] <= 1:
+			*as[byte](q), data = data[4], data[5:]
+			continue
+		}
 		value, rest, ok := cut(data)
 		if !ok {
 			if data, ok = cutNull(data); !ok {
@@ -151,20 +170,18 @@ func (n *node) decodeFields(data string, p addr, depth int) *ValueError {
 			}
 			continue
 		}
-		data = rest
-		q := add(p, f.offset)
-		switch {
-		case f.op == opString:
+		var err *ValueError
+		switch data = rest; f.op {
+		case opString:
 			*as[string](q) = value
-		case (f.op == opInt64 || f.op == opFloat64) && len(value) == 8 && !f.node.narrow():
-			*as[uint64](q) = be64(value)
-		case f.op == opBool && len(value) == 1 && value[0] <= 1:
-			*as[byte](q) = value[0]
-		case f.op == opSkip:
+		case opTime:
+			err = decodeTime(value, as[time.Time](q))
+		case opSkip:
 		default:
-			if err := f.node.decode(value, q, depth); err != nil {
-				return err.in(f)
-			}
+			err = f.node.decode(value, q, depth)
+		}
+		if err != nil {
+			return err.in(f)
 		}
 	}
 	if len(n.fields) == 0 && len(data) == 4 && be32(data) == null {
@@ -240,17 +257,15 @@ func (n *node) decodeUnion(data string, p addr, depth int) *ValueError {
 	return damaged()
 }
 
-// decodeFormat runs a user's code, on a value of its own because p may be borrowed.
-func (n *node) decodeFormat(data string, p addr) (failure *ValueError) {
+// decodeFormat runs a user's code on the value that v points to.
+func (n *node) decodeFormat(data string, v reflect.Value) (failure *ValueError) {
 	defer func() {
 		if r := recover(); r != nil {
 			failure = panicked(r)
 		}
 	}()
-	v := reflect.New(n.typ)
 	if err := n.format.Decode([]byte(data), v.Interface()); err != nil {
 		return &ValueError{Problem: fmt.Sprintf("its %q encoding failed to decode it, with a %T", n.format.Name, err), cause: err}
 	}
-	valueAt(n.typ, p).Set(v.Elem())
 	return nil
 }

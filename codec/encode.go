@@ -2,10 +2,10 @@ package codec
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
-	"slices"
 	"time"
 	"unicode/utf8"
 )
@@ -16,6 +16,7 @@ const null = math.MaxUint32 // the length -1
 type budget struct {
 	end   int // the length that dst may reach
 	depth int
+	heap  bool // a pointer has been followed, so the address is not borrowed
 }
 
 // descend enters one level of nesting.
@@ -40,12 +41,7 @@ func appendInt(dst []byte, v uint32) []byte {
 }
 
 func appendBigint(dst []byte, v uint64) []byte {
-	n := len(dst)
-	dst = slices.Grow(dst, 12)[:n+12]
-	field := dst[n : n+12]
-	binary.BigEndian.PutUint32(field, 8)
-	binary.BigEndian.PutUint64(field[4:], v)
-	return dst
+	return binary.BigEndian.AppendUint64(append32(dst, 8), v)
 }
 
 func appendSized(dst []byte, s string) []byte { return append(append32(dst, uint32(len(s))), s...) }
@@ -95,6 +91,7 @@ func (n *node) encode(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	case opTime:
 		return appendTime(dst, as[time.Time](p))
 	case opPointer:
+		b.heap = true
 		return n.elem.encode(dst, *as[addr](p), b)
 	}
 
@@ -114,7 +111,7 @@ func (n *node) encode(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 			dst, err = n.elem.encode(dst, p, b)
 		}
 	case opFormat:
-		dst, err = n.encodeFormat(dst, p)
+		dst, err = n.encodeFormat(dst, p, b.heap)
 		if err == nil && n.format.Text && !utf8.Valid(dst[start:]) {
 			err = &ValueError{Problem: "its encoding gave text that is not valid UTF-8", Fix: "store it as a blob with codec.Custom"}
 		}
@@ -127,7 +124,14 @@ func (n *node) encode(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	return finish(dst, start), nil
 }
 
+// shortText is the length up to which the calls to check and to copy a string
+// cost more than the work.
+const shortText = 64
+
 func appendText(dst []byte, s string, b budget) ([]byte, *ValueError) {
+	if end := len(dst) + 4 + len(s); len(s) <= shortText && end <= cap(dst) && putASCII(dst[len(dst):end], s) {
+		return dst[:end], nil
+	}
 	if len(s) > b.end-len(dst) {
 		return nil, tooLarge()
 	}
@@ -168,6 +172,10 @@ func (n *node) encodeFields(dst []byte, p addr, b budget) ([]byte, *ValueError) 
 			dst = appendBigint(dst, *as[uint64](q))
 		case f.op == opBool:
 			dst = append(dst, 0, 0, 0, 1, *as[byte](q))
+		case f.op == opInt32:
+			dst = appendInt(dst, *as[uint32](q))
+		case f.op == opTime:
+			dst, err = appendTime(dst, as[time.Time](q))
 		case f.node.nullable && isNil(q):
 			dst = append32(dst, null)
 			continue
@@ -210,7 +218,18 @@ func (n *node) encodeList(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	}
 	dst = append32(dst, uint32(count))
 	for i := range uintptr(count) {
-		if dst, err = n.elem.encode(dst, add(first, i*n.elem.size), b); err == nil && len(dst) > b.end {
+		switch q := add(first, i*n.elem.size); n.elem.op {
+		case opString:
+			dst, err = appendText(dst, *as[string](q), b)
+		case opStruct:
+			start := len(dst) + 4
+			if dst, err = n.elem.encodeFields(append32(dst, 0), q, b); err == nil {
+				finish(dst, start)
+			}
+		default:
+			dst, err = n.elem.encode(dst, q, b)
+		}
+		if err == nil && len(dst) > b.end {
 			err = tooLarge()
 		}
 		if err != nil {
@@ -260,24 +279,24 @@ func (n *node) encodeUnion(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	return dst, nil
 }
 
-// encodeFormat runs a user's code, on a copy because p may be borrowed.
-func (n *node) encodeFormat(dst []byte, p addr) (out []byte, failure *ValueError) {
+// encodeFormat runs a user's code, on a copy if p may be borrowed.
+func (n *node) encodeFormat(dst []byte, p addr, heap bool) (out []byte, failure *ValueError) {
 	defer func() {
 		if r := recover(); r != nil {
 			out, failure = nil, panicked(r)
 		}
 	}()
-	v := n.detach(p)
+	v := reflect.NewAt(n.typ, p)
+	if !heap {
+		v = reflect.New(n.typ)
+		v.Elem().Set(valueAt(n.typ, p))
+	}
 	out, err := n.format.Append(dst, v.Interface())
+	if explained, ok := errors.AsType[*ValueError](err); ok {
+		return nil, &ValueError{Problem: explained.Problem, Fix: explained.Fix}
+	}
 	if err != nil || len(out) < len(dst) {
 		return nil, &ValueError{Problem: fmt.Sprintf("its %q encoding failed with a %T", n.format.Name, err), cause: err}
 	}
 	return out, nil
-}
-
-// detach returns a pointer to a shallow copy of the value at p.
-func (n *node) detach(p addr) reflect.Value {
-	v := reflect.New(n.typ)
-	v.Elem().Set(valueAt(n.typ, p))
-	return v
 }

@@ -21,7 +21,8 @@ type Format struct {
 	Description
 	// Text stores the bytes as CQL text, which must be UTF-8, and not as a blob.
 	Text bool
-	// Append appends the value that v points to. It must neither change nor keep it.
+	// Append appends the value that v points to. It must neither change nor
+	// keep it. The text of its error is logged only if that is a [*ValueError].
 	Append func(dst []byte, v any) ([]byte, error)
 	// Decode fills the zero value that v points to. It may keep data.
 	Decode func(data []byte, v any) error
@@ -51,11 +52,10 @@ func Custom[T any](name string, marshal func(T) ([]byte, error), unmarshal func(
 	f := &Format{
 		Description: Description{Name: name},
 		Append: func(dst []byte, v any) ([]byte, error) {
-			value, ok := v.(T) // so it is when T is a pointer
-			if t.Kind() != reflect.Pointer || !ok {
-				value = *v.(*T)
+			if t.Kind() != reflect.Pointer {
+				v = *v.(*T)
 			}
-			data, err := marshal(value)
+			data, err := marshal(v.(T))
 			return append(dst, data...), err
 		},
 		Decode: func(data []byte, v any) error {
@@ -128,6 +128,8 @@ func (b Builtin) Format(t reflect.Type) *Format {
 	switch {
 	case b == Blob && t.Kind() == reflect.String:
 		return &Format{native: opRawString}
+	case b == Blob && t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return &Format{native: opBytes}
 	case b == Timestamp && isLike(t, timeType):
 		return &Format{native: opTimestamp}
 	case b == Date && isLike(t, timeType):

@@ -49,12 +49,24 @@ func (e *ValueError) under(step string) *ValueError {
 
 // in adds a field to the path. The innermost field is where a remedy applies.
 func (e *ValueError) in(f *slot) *ValueError {
-	if e.remedy != "" && f.owner != nil {
-		e.Fix = fmt.Sprintf("tag the field `lastgood:\",%s\"` or add the override codec.EncodeField[%v](%q, codec.%s)",
-			e.remedy, f.owner, f.goName, e.remedy.goName())
+	switch {
+	case e.remedy == "":
+	case f.variant != nil:
+		e.remedyFor(typeString(f.variant))
+	default:
+		e.Fix = fmt.Sprintf("tag the field `lastgood:\",%s\"` or add the override codec.EncodeField[%s](%q, codec.%s)",
+			e.remedy, typeString(f.owner), f.step[1:], e.remedy.goName())
 		e.remedy = ""
 	}
 	return e.under(f.step)
+}
+
+// remedyFor spells out a remedy, if there is one, as an override of a whole type.
+func (e *ValueError) remedyFor(goType string) {
+	if e.remedy != "" {
+		e.Fix = fmt.Sprintf("add the override codec.Encode[%s](codec.%s)", goType, e.remedy.goName())
+		e.remedy = ""
+	}
 }
 
 // from completes the path with the name of the outermost type.
@@ -65,9 +77,7 @@ func (e *ValueError) from(root string) error {
 		e.steps = append(e.steps[:shown], "...")
 	}
 	e.Path = root + strings.Join(e.steps, "")
-	if e.remedy != "" {
-		e.Fix = fmt.Sprintf("add the override codec.Encode[%s](codec.%s)", root, e.remedy.goName())
-	}
+	e.remedyFor(root)
 	return e
 }
 

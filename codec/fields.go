@@ -55,29 +55,23 @@ func (c *compiler) collect(n *node, t reflect.Type, offset uintptr, prefix strin
 		s.optional = s.optional || optional
 		step := prefix + "." + f.Name
 
-		var problem, fix string
-		flat := f.Anonymous && s.name == "" && s.encoding == nil && c.flattens(f.Type, below)
+		problem, fix := c.unstorable(f.Type, s.encoding)
 		promotes := f.Anonymous && pointee(f.Type).Kind() == reflect.Struct
 		if !f.IsExported() && !promotes && !s.include && s.name == "" && !c.key {
-			problem, fix = "the field is unexported and not zero", fmt.Sprintf("add the override codec.Include[%v](%q) to store it", t, f.Name)
-			if pair := ownPair(t); pair != "" {
-				fix = fmt.Sprintf("add the override codec.Encode[%v](codec.%s) to use the type's own marshalling", t, pair.goName())
-			}
-		} else {
-			problem, fix = c.unstorable(f.Type, s.encoding)
+			problem, fix = "the field is unexported and not zero", fixUnexported(n.typ, step[1:], f.Type, problem == "")
 		}
 
 		switch {
 		case problem != "" && f.Type.Size() == 0:
 		case problem != "":
-			skip := fmt.Sprintf("codec.Skip[%v](%q) to leave it out", t, f.Name)
+			skip := fmt.Sprintf("codec.Skip[%s](%q) to leave it out", typeString(n.typ), step[1:])
 			if fix == "" {
 				fix = "add the override " + skip
 			} else {
 				fix += ", or " + skip
 			}
 			n.guards = append(n.guards, guard{offset + f.Offset, f.Type, step, problem, fix})
-		case flat:
+		case f.Anonymous && s.name == "" && s.encoding == nil && c.flattens(f.Type, below):
 			c.collect(n, f.Type, offset+f.Offset, step, below, s.optional, named)
 		default:
 			*named = append(*named, s.name != "")
@@ -87,10 +81,21 @@ func (c *compiler) collect(n *node, t reflect.Type, offset uintptr, prefix strin
 			value := c.node(f.Type, context{below, s.encoding})
 			n.fields = append(n.fields, slot{
 				op: value.op, offset: offset + f.Offset, node: value, name: s.name, optional: s.optional,
-				owner: t, goName: f.Name, step: step,
+				owner: n.typ, step: step,
 			})
 		}
 	}
+}
+
+// fixUnexported suggests a way to store an unexported field, if one is likely to work.
+func fixUnexported(owner reflect.Type, path string, field reflect.Type, storable bool) string {
+	if pair := ownPair(owner); pair != "" {
+		return fmt.Sprintf("add the override codec.Encode[%s](codec.%s) to use the type's own marshalling", typeString(owner), pair.goName())
+	}
+	if !storable || innermost(field).Kind() == reflect.Interface {
+		return ""
+	}
+	return fmt.Sprintf("add the override codec.Include[%s](%q) to store it", typeString(owner), path)
 }
 
 // settle returns a field's settings, and the rules that go on below it.

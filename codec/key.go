@@ -50,7 +50,7 @@ func (n *node) learnZeros(done map[*node]bool) {
 		}
 		if f.optional {
 			// If the zero value has no bytes, no value is mistaken for it.
-			zero, _ := f.node.appendKey(nil, reflect.New(f.node.typ).UnsafePointer(), budget{MaxKeyBytes, MaxDepth})
+			zero, _ := f.node.appendKey(nil, reflect.New(f.node.typ).UnsafePointer(), budget{end: MaxKeyBytes, depth: MaxDepth})
 			f.zero = string(zero)
 		}
 	}
@@ -64,7 +64,7 @@ func (k *Key[K]) Layout() *Layout { return k.layout }
 func (k *Key[K]) Append(dst []byte, key K) ([]byte, error) {
 	share(key)
 	end := len(dst) + MaxKeyBytes
-	out, err := k.value.appendKey(dst, borrow(&key), budget{end, MaxDepth})
+	out, err := k.value.appendKey(dst, borrow(&key), budget{end: end, depth: MaxDepth})
 	if err == nil && len(out) > end {
 		err = tooLarge()
 	}
@@ -119,9 +119,10 @@ func (n *node) appendKey(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	case opLocation:
 		return appendKeyZone(append(dst, 'z'), time.Unix(0, 0).In(*as[*time.Location](p))), nil
 	case opPointer:
+		b.heap = true
 		return n.elem.appendKey(dst, *as[addr](p), b)
 	case opComplex64, opComplex128, opBigInt, opAddr, opTimestamp, opDate, opFormat:
-		return n.appendKeyScalar(dst, p)
+		return n.appendKeyScalar(dst, p, b)
 	}
 	if err := b.descend(dst); err != nil {
 		return nil, err
@@ -150,7 +151,7 @@ func appendKeyZone(dst []byte, t time.Time) []byte {
 }
 
 // appendKeyScalar appends the name of an encoding, and the bytes that it gives.
-func (n *node) appendKeyScalar(dst []byte, p addr) ([]byte, *ValueError) {
+func (n *node) appendKeyScalar(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	var err *ValueError
 	if n.op == opFormat {
 		dst = appendCounted(append(dst, 'E'), n.format.Name)
@@ -160,7 +161,7 @@ func (n *node) appendKeyScalar(dst []byte, p addr) ([]byte, *ValueError) {
 	dst, start := begin(dst)
 	switch n.op {
 	case opFormat:
-		dst, err = n.encodeFormat(dst, p)
+		dst, err = n.encodeFormat(dst, p, b.heap)
 	case opBigInt:
 		dst = appendVarint(dst, as[big.Int](p))
 	case opAddr:

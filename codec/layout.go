@@ -160,8 +160,8 @@ func (d describer) shape(n *node) *shape {
 		for _, f := range n.fields {
 			add(f.name, f.node)
 			m := &s.members[len(s.members)-1]
-			if m.optional, m.goName = f.optional, f.goName; f.owner != nil {
-				m.owner = typeString(f.owner)
+			if m.optional = f.optional; f.owner != nil {
+				m.owner, m.goName = typeString(f.owner), f.step[1:]
 			}
 		}
 	case opSlice, opArray:

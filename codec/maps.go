@@ -84,7 +84,7 @@ func appendSmallMap(dst []byte, m map[string]string, b budget) ([]byte, *ValueEr
 	for i := range count {
 		var err *ValueError
 		if dst, err = appendText(dst, sorted[i][0], b); err != nil {
-			return nil, err.inMapKey()
+			return nil, err.inKeyOf(stringMapType)
 		}
 		if dst, err = appendText(dst, sorted[i][1], b); err != nil {
 			return nil, err.under(elementName)
@@ -93,12 +93,9 @@ func appendSmallMap(dst []byte, m map[string]string, b budget) ([]byte, *ValueEr
 	return dst, nil
 }
 
-// inMapKey drops a remedy by field, which would apply to the map's values.
-func (e *ValueError) inMapKey() *ValueError {
-	if e.remedy == Blob {
-		e.Fix = "add the override codec.Encode[string](codec.Blob), naming the key's own type if it has one"
-	}
-	e.remedy = ""
+// inKeyOf gives a remedy by type, since one by field would apply to the map's values.
+func (e *ValueError) inKeyOf(m reflect.Type) *ValueError {
+	e.remedyFor(typeString(m.Key()))
 	return e.under(keyName)
 }
 
@@ -118,7 +115,7 @@ func (n *node) appendEntries(dst []byte, p addr, b budget, put appender, text bo
 		start := len(dst)
 		s.key.SetIterKey(&it)
 		if dst, err = put(n.key, dst, s.keyAt, b); err != nil {
-			return nil, 0, err.inMapKey()
+			return nil, 0, err.inKeyOf(n.typ)
 		}
 		if n.op == opMap {
 			s.elem.SetIterValue(&it)

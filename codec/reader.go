@@ -43,24 +43,33 @@ func fatal(writer, reader *shape) string {
 // Decode returns the value in data, or the zero T and a [*ValueError]. The value's
 // strings share memory with data; all that can be changed is its own.
 func (r *Reader[T]) Decode(data string) (v T, err error) {
-	failure := r.root.decodeRoot(data, borrow(&v))
-	if failure != nil {
+	if err = r.root.decodeRoot(data, borrow(&v)); err != nil {
 		var zero T
-		return zero, failure.from(typeString(r.root.typ))
+		return zero, err
 	}
 	return v, nil
 }
 
-func (n *node) decodeRoot(data string, p addr) (failure *ValueError) {
+// decodeRoot does the work of both Decode methods, so that neither copies T again.
+func (n *node) decodeRoot(data string, p addr) (err error) {
 	defer func() {
 		if r := recover(); r != nil { // as for a slice in an interface that is a map's key
-			failure = panicked(r)
+			err = panicked(r).from(typeString(n.typ))
 		}
 	}()
-	if data == "" {
-		return damaged()
+	var failure *ValueError
+	switch value, rest, ok := cut(data); {
+	case data == "":
+		failure = damaged()
+	case ok && rest == "" && len(n.fields) == 1 && n.fields[0].op == opStruct: // the usual case, two calls shorter
+		failure = n.fields[0].node.decodeFields(value, p, MaxDepth-1)
+	default:
+		failure = n.decodeFields(data, p, MaxDepth)
 	}
-	return n.decodeFields(data, p, MaxDepth)
+	if failure != nil {
+		return failure.from(typeString(n.typ))
+	}
+	return nil
 }
 
 // adapter derives the nodes that read a writer's bytes from the reader's own.

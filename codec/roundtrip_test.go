@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/storerules"
 )
 
 func must[T any](v T, err error) T {
@@ -42,10 +43,22 @@ func deploy[T any](t *testing.T, catalog *codec.Catalog, table string, opts *cod
 	if err := plan.Err(); err != nil {
 		t.Fatal(err)
 	}
+	checkSteps(t, catalog.Schema, plan.Steps)
 	if err := catalog.UnmarshalText(must(plan.Catalog.MarshalText())); err != nil {
 		t.Fatal(err)
 	}
 	return release[T]{must(codec.New[T](opts)), plan, plan.Methods[0].Binding}
+}
+
+// checkSteps holds steps to the rules by which the stores accept them.
+func checkSteps(t *testing.T, schema codec.Schema, steps []codec.Step) {
+	t.Helper()
+	for _, step := range steps {
+		var err error
+		if schema, err = storerules.Apply(schema, step); err != nil {
+			t.Fatal(err)
+		}
+	}
 }
 
 // stored is a cell and the saved form of its layout.

@@ -30,12 +30,12 @@ func appendTime(dst []byte, t *time.Time) ([]byte, *ValueError) {
 	if err != nil {
 		return nil, err
 	}
-	dst, start := begin(dst)
-	dst = appendBigint(dst, uint64(ms))
 	nanos, zone := t.Nanosecond()%1e6, t.Location()
-	if nanos != 0 || zone != time.UTC {
-		dst = appendInt(dst, uint32(nanos))
+	if nanos == 0 && zone == time.UTC {
+		return appendBigint(append32(dst, 12), uint64(ms)), nil
 	}
+	dst, start := begin(dst)
+	dst = appendInt(appendBigint(dst, uint64(ms)), uint32(nanos))
 	if zone != time.UTC {
 		_, offset := t.Zone()
 		name := zoneName(zone)
@@ -62,10 +62,11 @@ func decodeTime(data string, out *time.Time) *ValueError {
 		return damaged()
 	}
 	t := time.UnixMilli(int64(be64(data[4:])))
-	if data = data[12:]; len(data) >= 8 && be32(data) == 4 && be32(data[4:]) < 1e6 {
+	if data = data[12:]; data != "" {
+		if len(data) < 8 || be32(data) != 4 || be32(data[4:]) >= 1e6 {
+			return damaged()
+		}
 		t, data = t.Add(time.Duration(be32(data[4:]))), data[8:]
-	} else if data != "" {
-		return damaged()
 	}
 	if data == "" {
 		*out = t.UTC()

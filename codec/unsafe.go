@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"reflect"
 	"unsafe"
 )
@@ -63,4 +64,29 @@ func held(p addr, inline bool) addr {
 		return addr(word)
 	}
 	return *word
+}
+
+// putASCII writes the length of s and then s to field, which is 4 bytes longer
+// than s, and reports whether s is ASCII. The last word overlaps the one before.
+func putASCII(field []byte, s string) bool {
+	binary.BigEndian.PutUint32(field, uint32(len(s)))
+	from, to, n := addr(unsafe.StringData(s)), addr(unsafe.SliceData(field)), uintptr(len(s))
+	var seen uint64
+	word := func(i uintptr) {
+		w := binary.LittleEndian.Uint64(as[[8]byte](add(from, i))[:])
+		binary.LittleEndian.PutUint64(as[[8]byte](add(to, 4+i))[:], w)
+		seen |= w
+	}
+	if n >= 8 {
+		for i := uintptr(0); i < n-8; i += 8 {
+			word(i)
+		}
+		word(n - 8)
+	} else {
+		for i := range n {
+			*as[byte](add(to, 4+i)) = s[i]
+			seen |= uint64(s[i])
+		}
+	}
+	return seen&0x8080808080808080 == 0
 }

@@ -1,0 +1,119 @@
+package protobuf_test
+
+import (
+	"bytes"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/testing/protocmp"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/codec/protobuf"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func newCodec[T any](optional ...string) *codec.Codec[T] {
+	return must(codec.New[T](&codec.Options{Encodings: []codec.Encoding{protobuf.Encoding{Optional: optional}}}))
+}
+
+func document() *structpb.Struct {
+	return must(structpb.NewStruct(map[string]any{"a": 1.5, "b": []any{"x", nil, true}, "c": map[string]any{}, "d": ""}))
+}
+
+func TestMessagesComeBackWhereverTheyLie(t *testing.T) {
+	type answer struct {
+		*structpb.Struct
+		Missing, Empty *structpb.Struct
+		Times          []*timestamppb.Timestamp
+		Note           string
+	}
+	unknown := &timestamppb.Timestamp{Seconds: 1}
+	unknown.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 9, protowire.VarintType), 7))
+	want := answer{document(), nil, &structpb.Struct{}, []*timestamppb.Timestamp{unknown, nil}, "n"}
+	c := newCodec[answer]()
+	got := must(c.Decode(string(must(c.Append(nil, want)))))
+	parts := func(a answer) []any { return []any{a.Struct, a.Missing == nil, a.Empty != nil, a.Times, a.Note} }
+	if diff := cmp.Diff(parts(want), parts(got), protocmp.Transform()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestKeysAreDeterministicUnderConcurrentUse(t *testing.T) {
+	k := must(codec.NewKey[*structpb.Struct](&codec.KeyOptions{Encodings: []codec.Encoding{protobuf.Encoding{}}}))
+	want, shared := must(k.Append(nil, document())), document()
+	var wg sync.WaitGroup
+	for range 20 {
+		wg.Go(func() {
+			if got := must(k.Append(nil, shared)); !bytes.Equal(got, want) {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		})
+	}
+	wg.Wait()
+	if bytes.Equal(must(k.Append(nil, &structpb.Struct{})), want) {
+		t.Error("different messages have one key")
+	}
+}
+
+func TestWithoutTheEncodingTheErrorNamesIt(t *testing.T) {
+	_, valueErr := codec.New[*structpb.Struct](nil)
+	_, keyErr := codec.NewKey[*structpb.Struct](nil)
+	type wrapper struct{ Doc *structpb.Struct }
+	_, fieldErr := must(codec.New[wrapper](nil)).Append(nil, wrapper{document()})
+	for _, err := range []error{valueErr, keyErr, fieldErr} {
+		if err == nil || !strings.Contains(err.Error(), "[]codec.Encoding{protobuf.Encoding{}}") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestACycleIsRefused(t *testing.T) {
+	list := &structpb.ListValue{}
+	list.Values = []*structpb.Value{structpb.NewListValue(list)}
+	if _, err := newCodec[*structpb.ListValue]().Append(nil, list); err == nil || !strings.Contains(err.Error(), "cycle") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func reads[W, R any](optional ...string) error {
+	_, err := newCodec[R](optional...).Reader(newCodec[W]().Layout())
+	return err
+}
+
+func TestChangedMessagesAreNotServed(t *testing.T) {
+	for want, err := range map[string]error{
+		"value.value=1 is new":                       reads[*emptypb.Empty, *wrapperspb.Int64Value](),
+		"stored as format int64 and is now format u": reads[*wrapperspb.Int64Value, *wrapperspb.UInt64Value](),
+		"is now format google.protobuf.Duration":     reads[*timestamppb.Timestamp, *durationpb.Duration](),
+		"value.kind is new":                          reads[*emptypb.Empty, *structpb.Value](),
+		"value.#1 was stored as format value":        reads[*wrapperspb.StringValue, *fieldmaskpb.FieldMask]("google.protobuf.FieldMask.paths"),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	for i, err := range []error{
+		reads[*emptypb.Empty, *wrapperspb.Int64Value]("google.protobuf.Int64Value.value"),
+		reads[*emptypb.Empty, *structpb.Value]("google.protobuf.Value.kind"),
+		reads[*wrapperspb.Int64Value, *emptypb.Empty](),
+	} {
+		if err != nil {
+			t.Errorf("compatible change %d: %v", i, err)
+		}
+	}
+}
