@@ -91,6 +91,9 @@ func columnName(name string) string { return strings.ToLower(strings.ReplaceAll(
 // bind returns s as it is stored in a field of type cql, and how to get there.
 // old is what earlier releases stored in that field.
 func (b *binder) bind(s *shape, cql string, old []*shape, path *trail) (*shape, *move) {
+	if s.cql == timeCQL {
+		b.need(column{udt: timeName})
+	}
 	if !s.composite() || cql == "blob" {
 		return s, nil
 	}

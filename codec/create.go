@@ -11,6 +11,9 @@ import (
 // that it needs. A struct is a UDT if all of it fits in the schema. One at the
 // top of a value always is, so that cqlsh shows at least its fields.
 func (b *binder) create(s *shape, path *trail, fallback string, top bool) string {
+	if s.cql == timeCQL && b.types[timeName] == nil {
+		b.apply(Step{Kind: CreateType, Type: UDT{timeName, slices.Clone(timeUDT.Fields)}})
+	}
 	if !s.composite() {
 		return s.cql
 	}
@@ -55,8 +58,11 @@ func (b *binder) declare(stem string, fields []Field) string {
 		if n > 0 {
 			name = numbered(b.table+"_"+stem, n) + "_t"
 		}
+		if name == timeName || name == b.cell {
+			continue
+		}
 		existing := b.types[name]
-		if existing == nil && name != b.table+"_cell_t" {
+		if existing == nil {
 			b.apply(Step{Kind: CreateType, Type: UDT{name, fields}})
 			return name
 		}

@@ -81,7 +81,9 @@ func (d *draft) expand(udt string, sizes map[string]int) int {
 			continue
 		}
 		for _, used := range udtName.FindAllString(f.Type, -1) {
-			size = min(size+d.expand(used, sizes), maxExpanded+1)
+			if used != timeName { // it counts as the scalar that it stands for
+				size = min(size+d.expand(used, sizes), maxExpanded+1)
+			}
 		}
 	}
 	sizes[udt] = size
@@ -123,7 +125,7 @@ func (d *draft) holds(cql string, s *shape) bool {
 	case cql == "blob":
 		return true
 	case s.named():
-		return !s.opaque && d.types[head] != nil
+		return !s.opaque && head != timeName && d.types[head] != nil
 	case head != s.kind || len(args) != len(s.members):
 		return false
 	}

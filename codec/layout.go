@@ -95,7 +95,7 @@ var scalars = map[op]struct{ kind, cql string }{
 	opBytes:      {"bytes", "blob"},
 	opByteArray:  {"bytes", "blob"},
 	opUUID:       {"uuid", "uuid"},
-	opTime:       {"time", "frozen<tuple<timestamp, int, int, text>>"},
+	opTime:       {"time", timeCQL},
 	opTimestamp:  {"timestamp", "timestamp"},
 	opDate:       {"date", "date"},
 	opLocation:   {"location", ""},

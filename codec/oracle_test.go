@@ -109,16 +109,20 @@ func TestGocqlAgreesOnTheRarerTypes(t *testing.T) {
 			At  time.Time `cql:"at"  lastgood:",timestamp"`
 			Day time.Time `cql:"day" lastgood:",date"`
 		}
-		tuple struct {
-			At            time.Time
-			Nanos, Offset int
-			Zone          string
+		parts struct {
+			At     time.Time `cql:"at"`
+			Nanos  int       `cql:"nanos"`
+			Offset int       `cql:"utc_offset"`
+			Zone   string    `cql:"zone"`
 		}
 	)
 	day := time.Date(1961, 4, 12, 0, 0, 0, 0, time.UTC)
 	at := day.Add(6*time.Hour + 7*time.Millisecond)
 	agreeOn(t, times{at, day}, times{at, day})
-	agreeOn(t, at.Add(89).In(time.FixedZone("MSK", 10800)), tuple{at, 89, 10800, "MSK"})
+	agreeOn(t, at.Add(89).In(time.FixedZone("MSK", 10800)), parts{at, 89, 10800, "MSK"})
+	agreeOn(t, at, struct {
+		At time.Time `cql:"at"`
+	}{at})
 	agreeOn(t, money{big.NewInt(-12345), -2}, inf.NewDec(-12345, 2))
 	agreeOn(t, gocql.UUID{1, 15: 2}, gocql.UUID{1, 15: 2})
 	agreeOn(t, net.IP{10, 0, 0, 1}, net.IP{10, 0, 0, 1})

@@ -275,6 +275,8 @@ func TestAnErrorReachesOnlyWhatDependsOnIt(t *testing.T) {
 	deploy[price[string]](t, &plan.Catalog, "price", with(codec.Rename[price[string]]("Amount", "amount_v2"))).runs(t, "ALTER TYPE price_int_t ADD amount_v2 text")
 
 	wantError(t, codec.NewPlan(plan.Catalog, []codec.Method{method[[]point]("third", nil)}).Err(), "frozen<list<frozen<point_t>>>", "a new table")
+	timed := codec.NewPlan(codec.Catalog{}, []codec.Method{method[time.Time]("x", nil)}).Catalog
+	wantError(t, codec.NewPlan(timed, []codec.Method{method[point]("x", nil)}).Err(), "stored as frozen<lastgood_time_t>")
 	wantError(t, codec.NewPlan(plan.Catalog, []codec.Method{method[int]("x", nil), method[int]("x", nil)}).Err(), "two methods")
 	foreign := codec.Catalog{Schema: codec.Schema{Tables: []codec.Table{{Name: "x"}}}}
 	wantError(t, codec.NewPlan(foreign, []codec.Method{method[int]("x", nil)}).Err(), "does not hold answers")

@@ -14,6 +14,15 @@ const (
 	secondsPerDay = 24 * 60 * 60
 )
 
+// timeUDT holds a time. A tuple would have the same bytes, but Cassandra cannot
+// show one as JSON if parts are left off its end.
+var timeUDT = UDT{timeName, []Field{{"at", "timestamp"}, {"nanos", "int"}, {"utc_offset", "int"}, {"zone", "text"}}}
+
+const (
+	timeName = "lastgood_time_t"
+	timeCQL  = "frozen<" + timeName + ">"
+)
+
 func unixMilli(t *time.Time) (int64, *ValueError) {
 	const limit = math.MaxInt64/1000 - 1
 	seconds := t.Unix()
@@ -23,7 +32,7 @@ func unixMilli(t *time.Time) (int64, *ValueError) {
 	return seconds*1000 + int64(t.Nanosecond()/1e6), nil
 }
 
-// appendTime appends a tuple of milliseconds, further nanoseconds, the offset in
+// appendTime appends a timeUDT: milliseconds, further nanoseconds, the offset in
 // seconds and the zone's name. Parts that say nothing are left off its end.
 func appendTime(dst []byte, t *time.Time) ([]byte, *ValueError) {
 	ms, err := unixMilli(t)
@@ -62,24 +71,34 @@ func decodeTime(data string, out *time.Time) *ValueError {
 		return damaged()
 	}
 	t := time.UnixMilli(int64(be64(data[4:])))
-	if data = data[12:]; data != "" {
-		if len(data) < 8 || be32(data) != 4 || be32(data[4:]) >= 1e6 {
-			return damaged()
-		}
-		t, data = t.Add(time.Duration(be32(data[4:]))), data[8:]
-	}
-	if data == "" {
+	if data = data[12:]; data == "" {
 		*out = t.UTC()
 		return nil
 	}
-	if len(data) < 8 || be32(data) != 4 {
+	var parts [3]string
+	for i := range parts {
+		value, rest, ok := cut(data)
+		if !ok {
+			rest, ok = cutNull(data)
+		}
+		if parts[i], data = value, rest; !ok {
+			return damaged()
+		}
+	}
+	nanos, offset, name := parts[0], parts[1], parts[2]
+	if len(nanos) == 4 && be32(nanos) < 1e6 {
+		t, nanos = t.Add(time.Duration(be32(nanos))), ""
+	}
+	switch {
+	case data != "" || nanos != "":
+		return damaged()
+	case len(offset) == 4:
+		*out = inZone(t, name, int(int32(be32(offset))))
+	case offset == "" && name == "":
+		*out = t.UTC()
+	default:
 		return damaged()
 	}
-	name, rest, ok := cut(data[8:])
-	if len(data) > 8 && (!ok || rest != "") {
-		return damaged()
-	}
-	*out = inZone(t, name, int(int32(be32(data[4:]))))
 	return nil
 }
 

@@ -3,9 +3,16 @@ CREATE TYPE IF NOT EXISTS "registered_t" (
   "name" text
 );
 
+CREATE TYPE IF NOT EXISTS "lastgood_time_t" (
+  "at" timestamp,
+  "nanos" int,
+  "utc_offset" int,
+  "zone" text
+);
+
 CREATE TYPE IF NOT EXISTS "financial_data_t" (
   "balance" varint,
-  "updated" frozen<tuple<timestamp, int, int, text>>
+  "updated" frozen<"lastgood_time_t">
 );
 
 CREATE TYPE IF NOT EXISTS "account_t" (
