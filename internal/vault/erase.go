@@ -1,0 +1,130 @@
+package vault
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+
+	"github.com/lastgood/lastgood/store"
+)
+
+// An erasure is logged for the tables that did not exist yet when it was made.
+type erasure struct {
+	Stamp int64         `json:"stamp_us"`
+	Users map[string]ID `json:"users"` // the user's hash, by the secret's fingerprint
+}
+
+// MarshalText keeps the catalogue readable.
+func (id ID) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, id[:]), nil }
+
+// UnmarshalText is the inverse of MarshalText.
+func (id *ID) UnmarshalText(text []byte) error {
+	if len(text) != hex.EncodedLen(len(id)) {
+		return errors.New("a hash has the wrong length")
+	}
+	_, err := hex.Decode(id[:], text)
+	return err
+}
+
+func erasureRow(stamp int64) string { return fmt.Sprintf("%020d", stamp) }
+
+// EraseUser removes user from every per-user table in the catalogue.
+func (v *Vault) EraseUser(ctx context.Context, user string) error {
+	if v.ctx.Err() != nil {
+		return ErrClosed
+	}
+	e := erasure{Stamp: v.clock.barrier(), Users: map[string]ID{}}
+	for fingerprint, h := range v.hashers {
+		e.Users[fingerprint] = h.user(nil, user)
+	}
+	hide := func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.memory.addDrop(e.Users[v.hasher.fingerprint], e.Stamp, v.Now())
+	}
+	hide()
+	defer hide()
+
+	log := func() error {
+		return v.putRecord(ctx, partitionErasures, fmt.Sprintf("%s/%x", erasureRow(e.Stamp), v.instance), e, 2*maxQueued)
+	}
+	err := log()
+	if errors.Is(err, store.ErrNoTable) {
+		if err = v.awaitRound(ctx, nil); err == nil {
+			err = log()
+		}
+	}
+	if err != nil {
+		return err
+	}
+
+	known, err := v.Registrations(ctx)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, r := range known {
+		if !r.PerUser {
+			continue
+		}
+		id, ok := e.Users[r.Secret]
+		if !ok {
+			errs = append(errs, fmt.Errorf("method %s was written with a secret (fingerprint %s) that was not given; add it to the old secrets and erase again", r.Method, r.Secret))
+		} else if err := v.eraseFrom(ctx, r, id, e.Stamp); err != nil {
+			errs = append(errs, fmt.Errorf("method %s: %w", r.Method, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (v *Vault) eraseFrom(ctx context.Context, r Registration, user ID, stamp int64) error {
+	keys := make([]store.Key, userBuckets)
+	for bucket := range keys {
+		keys[bucket].Partition = append(user[:len(user):len(user)], byte(bucket))
+	}
+	mutations := make([]store.Mutation, len(keys))
+	var rows store.Range
+	if r.Paged {
+		// Pages carry the time of their last merge, so a floor voids their answers.
+		// Once it is in place no merge can add to them, and their bytes can go.
+		for i, key := range keys {
+			mutations[i] = floorAt(r.Table, key, stamp, MaxRetention)
+		}
+		if err := v.apply(ctx, mutations...); err != nil && !errors.Is(err, store.ErrNoTable) {
+			return err
+		}
+		rows, stamp = store.Range{From: userFloor.To}, v.clock.barrier()
+	}
+	for i, key := range keys {
+		mutations[i] = store.Mutation{Op: store.DeleteRange, Table: r.Table, Key: key, Rows: rows, Stamp: stamp}
+	}
+	if err := v.apply(ctx, mutations...); !errors.Is(err, store.ErrNoTable) {
+		return err
+	}
+	return nil
+}
+
+// replayErasures applies to t the erasures made since it could have accepted a
+// write. It returns the stamp of the last one whose user it cannot identify.
+func (t *Table) replayErasures(ctx context.Context) (floor int64, err error) {
+	log, err := records[erasure](ctx, t.v, partitionErasures, erasureRow(t.created))
+	if err != nil {
+		return 0, err
+	}
+	r := t.registration()
+	for _, e := range log {
+		user, ok := e.Users[r.Secret]
+		if !ok {
+			floor = e.Stamp
+			continue
+		}
+		t.v.mu.Lock()
+		t.v.memory.addDrop(user, e.Stamp, t.v.Now())
+		t.v.mu.Unlock()
+		if err := t.v.eraseFrom(ctx, r, user, e.Stamp); err != nil {
+			return 0, err
+		}
+	}
+	return floor, nil
+}

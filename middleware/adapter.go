@@ -1,0 +1,109 @@
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/adapter"
+	"github.com/lastgood/lastgood/internal/vault"
+)
+
+// Adapter is for this module's other packages. It is not part of the stable API.
+func (m *Method[K, V]) Adapter() adapter.Method[K, V] { return handle[K, V]{m} }
+
+type handle[K, V any] struct{ m *Method[K, V] }
+
+func (h handle[K, V]) Do(ctx context.Context, ac adapter.Call[V]) (V, adapter.Served, error) {
+	c := call{core: h.m.core, breaker: cmp.Or(ac.Breaker(), h.m.options.Breaker)}
+	q := adapted[K, V]{method: h.m, call: ac}
+	q.address, c.keyless = h.address(ctx, ac.AppendKey)
+	value, err := run[V](ctx, &c, q)
+	return value, adapter.Served{Fallback: c.Origin == Fallback, Reversed: c.Reason == ReasonReversed, Age: c.Age, Cause: c.Cause}, err
+}
+
+func (h handle[K, V]) address(ctx context.Context, appendKey func([]byte) ([]byte, int)) (vault.Address, unsaved) {
+	user, err := h.m.scope.who(ctx)
+	if err != nil {
+		return vault.Address{}, unsaved{skipNoUser, err}
+	}
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	key, resourceEnd := appendKey(h.m.table.BeginKey(*buffer, user))
+	*buffer = key
+	return h.m.table.Address(key, resourceEnd, user), unsaved{}
+}
+
+func (h handle[K, V]) Stored(ctx context.Context, ac adapter.Call[V]) (value V, ok bool) {
+	a, problem := h.address(ctx, ac.AppendKey)
+	if problem.cause != nil {
+		return value, false
+	}
+	now := h.m.vault.Now()
+	r, ok := h.m.table.Peek(&a, now)
+	if !ok || !h.m.table.WouldServe(r.Stamp, r.At, now) {
+		return value, false
+	}
+	return h.m.decode(r)
+}
+
+func (h handle[K, V]) Drop(ctx context.Context, resource []byte) {
+	a, problem := h.address(ctx, func(dst []byte) ([]byte, int) { return append(dst, resource...), vault.NoVariant })
+	if problem.cause == nil {
+		h.m.table.Drop(&a, h.m.change(&a))
+	}
+}
+
+func (h handle[K, V]) Seed(ctx context.Context, key K, value V, age time.Duration) error {
+	a, problem := h.m.address(ctx, key)
+	if problem.cause == nil {
+		c := h.m.change(&a)
+		c.At -= age.Microseconds()
+		problem = h.m.put(&a, value, c)
+	}
+	return problem.cause
+}
+
+func (h handle[K, V]) Skip(reason, advice string) { h.m.table.Skip(reason, errors.New(advice)) }
+
+func (h handle[K, V]) Watch(b *breaker.Breaker) func() { return h.m.watch(b) }
+
+func (h handle[K, V]) PerUser() bool { return h.m.table.PerUser }
+
+// adapted is the question of an adapter.
+type adapted[K, V any] struct {
+	method  *Method[K, V]
+	call    adapter.Call[V]
+	address vault.Address
+}
+
+func (q adapted[K, V]) id() questionID { return questionID{key: q.address.ID()} }
+
+func (q adapted[K, V]) stamp(now int64) int64 { return q.method.vault.Stamp(&q.address, now) }
+
+func (q adapted[K, V]) fetch(ctx *backendContext, timeout time.Duration) adapter.Answer[V] {
+	return q.call.Fetch(ctx, timeout)
+}
+
+func (q adapted[K, V]) save(_ *backendContext, value V, c vault.Change, _ bool) unsaved {
+	return q.method.put(&q.address, value, c)
+}
+
+func (q adapted[K, V]) remove(c vault.Change) { q.method.table.Delete(&q.address, c) }
+
+func (q adapted[K, V]) load(ctx context.Context, r reading) (V, hit) {
+	value, h := q.method.get(ctx, &q.address, r)
+	if h.tier != 0 && !q.call.Usable(value, vault.Duration(max(0, q.method.vault.Now()-h.at))) {
+		var zero V
+		return zero, hit{}
+	}
+	return value, h
+}
+
+func (q adapted[K, V]) probe(s *vault.Sample) { q.method.probe(s, q.call.KeyParts(), q.address) }
+
+func (q adapted[K, V]) detach() { q.call.Detach() }
+
+func (q adapted[K, V]) discard() { q.call.Discard() }

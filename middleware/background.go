@@ -1,0 +1,188 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lastgood/lastgood/breaker"
+)
+
+// This file holds the calls whose backend func runs on a goroutine of its own:
+// soft timeouts, and the misses and refreshes of Reversed mode.
+
+// maxRefreshes bounds the backend calls of one method that nobody waits for.
+const maxRefreshes = 64
+
+// ErrSlow is the Result.Cause of a fallback after [MethodOptions.SoftTimeout].
+var ErrSlow = errors.New("lastgood: the backend is taking longer than the soft timeout")
+
+// An errand is a backend call that outlives its caller if need be.
+type errand[V any] struct {
+	call     call // its own copy
+	value    V
+	err      error
+	panicked any
+
+	done  chan struct{} // closed when the fields above are final
+	taken chan bool     // whether the caller used them; sent once
+}
+
+// send starts an errand. then runs once its answer is saved.
+func send[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker.Permit, then func()) *errand[V] {
+	q.detach()
+	e := &errand[V]{call: *c, err: errAborted, done: make(chan struct{}), taken: make(chan bool, 1)}
+	go func() {
+		defer func() {
+			e.panicked = recover()
+			close(e.done)
+			then()
+			if <-e.taken {
+				return
+			}
+			q.discard()
+			if e.panicked != nil {
+				// The panic's value may hold the key.
+				e.call.table.Skip(skipPanic, fmt.Errorf("the backend func panicked with a %T after its caller had left", e.panicked))
+			}
+		}()
+		e.call.now = e.call.vault.Now()
+		e.value, e.err = ask[V](context.WithoutCancel(ctx), &e.call, q, permit, e.call.options.Timeout, true)
+	}()
+	return e
+}
+
+func (e *errand[V]) abandon() { e.taken <- false }
+
+func (e *errand[V]) finished() bool {
+	select {
+	case <-e.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// wait returns what the errand brought, as if the caller had made the call.
+func (e *errand[V]) wait(ctx context.Context, c *call) (value V, err error) {
+	select {
+	case <-e.done:
+	case <-ctx.Done():
+		e.abandon()
+		c.Reason, c.now = reasonOf(ctx.Err()), c.vault.Now()
+		return value, ctx.Err()
+	}
+	e.taken <- true
+	c.Result, c.now = e.call.Result, c.vault.Now()
+	if e.panicked != nil {
+		panic(e.panicked)
+	}
+	return e.value, e.err
+}
+
+// softly serves the stored answer if the backend outlasts the soft timeout.
+func softly[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker.Permit) (V, error) {
+	// The backend's answer ends the read, so that a slow store cannot delay it.
+	readCtx, stopRead := context.WithCancel(ctx)
+	defer stopRead()
+	e := send[V](ctx, c, q, permit, stopRead)
+	timer := time.NewTimer(c.options.SoftTimeout)
+	defer timer.Stop()
+	select {
+	case <-readCtx.Done():
+	case <-timer.C:
+		c.now = c.vault.Now()
+		if stored, h := q.load(readCtx, reading{now: c.now}); h.whole() && !e.finished() {
+			e.abandon()
+			c.served(h, ReasonSlow, ErrSlow)
+			return stored, nil
+		}
+	}
+	value, err := e.wait(ctx, c)
+	if ctx.Err() != nil {
+		return value, err
+	}
+	return fallBack(ctx, c, q, value, err)
+}
+
+// reversed reads the store first. Callers that miss together share one backend
+// call, and then each reads its own copy of what that saved.
+func reversed[V any, Q question[V]](ctx context.Context, c *call, q Q) (V, error) {
+	value, h := q.load(ctx, reading{now: c.now, hurry: true})
+	if h.whole() {
+		c.served(h, ReasonReversed, nil)
+		if after := c.options.RefreshAfter; after > 0 && c.Age > after {
+			refresh[V](ctx, *c, q)
+		}
+		return value, nil
+	}
+
+	var zero V
+	leading, done := c.lead(q.id(), 0)
+	if !leading {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			c.Reason = reasonOf(ctx.Err())
+			return zero, ctx.Err()
+		}
+		c.now = c.vault.Now()
+		if value, h = q.load(ctx, reading{now: c.now, hurry: true}); h.whole() {
+			c.served(h, ReasonReversed, nil)
+			return value, nil
+		}
+		// It saved nothing. Its error is its own, so this call asks for itself.
+	}
+
+	permit, err := c.admit(ModeReversed)
+	switch id := q.id(); {
+	case err != nil:
+		if value = zero; leading {
+			c.resign(id)
+		}
+	case leading:
+		m := c.core
+		value, err = send[V](ctx, c, q, permit, func() { m.resign(id) }).wait(ctx, c)
+	default:
+		c.now = c.vault.Now()
+		value, err = ask[V](ctx, c, q, permit, c.budget(ctx), false)
+	}
+	if !h.partial {
+		return value, err
+	}
+	return fallBack(ctx, c, q, value, err)
+}
+
+func refresh[V any, Q question[V]](ctx context.Context, c call, q Q) {
+	id, m := q.id(), c.core
+	if leading, _ := m.lead(id, maxRefreshes); !leading {
+		return
+	}
+	permit, err := c.admit(ModeReversed)
+	if err != nil {
+		m.resign(id)
+		return
+	}
+	c.Result = Result{State: c.State}
+	send[V](ctx, &c, q, permit, func() { m.resign(id) }).abandon()
+}
+
+// lead makes this call the one that asks the backend for id, unless another is
+// or limit are. It returns a channel that closes when that other one is done.
+func (m *core) lead(id questionID, limit int) (leading bool, done <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if done = m.asking[id]; done != nil || limit > 0 && len(m.asking) >= limit {
+		return false, done
+	}
+	m.asking[id] = make(chan struct{})
+	return true, nil
+}
+
+func (m *core) resign(id questionID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	close(m.asking[id])
+	delete(m.asking, id)
+}

@@ -1,0 +1,110 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/store"
+)
+
+// ErrClosed is the error for using a [Cache] after Close. Wrapped calls do not
+// fail with it: they still reach the backend, with nothing saved or served.
+var ErrClosed = vault.ErrClosed
+
+// A Cache holds the answers of any number of methods in one store. It is safe
+// for concurrent use, and a program needs only one.
+type Cache struct {
+	vault    *vault.Vault
+	observer *Observer    // nil, or with every hook set
+	warming  atomic.Int32 // warm-ups under way; without one no call looks for it
+
+	mu      sync.Mutex
+	methods []*core
+	undo    []func() // to run on Close
+}
+
+// New returns a cache on s, which it owns from then on. It does not wait for
+// the store, so a service starts even if that is down.
+func New(s store.Store, opts *Options) (*Cache, error) {
+	if s == nil {
+		return nil, errors.New("lastgood: the store is nil; open one with sqlite.Open or cassandra.Open")
+	}
+	o := orZero(opts)
+	config, err := o.config()
+	if err != nil {
+		return nil, failed("options", err)
+	}
+	config.Store = s
+	c := &Cache{}
+	if o.Observer != nil {
+		c.observer = o.Observer.complete()
+		config.Trace = c.observer.traceStore(s)
+	}
+	c.vault = vault.New(config)
+	if c.observer != nil {
+		c.onClose(c.observer.Attach(c.Stats))
+	}
+	return c, nil
+}
+
+// failed adds what was being done to an error, if there is one.
+func failed(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("lastgood: %s: %w", doing, err)
+}
+
+// Init migrates the methods made so far, and returns every problem. It is
+// optional, like sql.DB.Ping: the first call migrates in the background. A
+// method that cannot migrate passes its calls straight through; the rest work.
+func (c *Cache) Init(ctx context.Context) error {
+	return failed("init", c.vault.Init(ctx))
+}
+
+// Plan returns what Init would do to the schema, and changes nothing.
+func (c *Cache) Plan(ctx context.Context) (*codec.Plan, error) {
+	plan, err := c.vault.Plan(ctx)
+	return plan, failed("plan", err)
+}
+
+// Flush returns when every write accepted before it is in the store. While the
+// store is down it waits, until ctx ends.
+func (c *Cache) Flush(ctx context.Context) error {
+	return failed("flush", c.vault.Flush(ctx))
+}
+
+// Close writes what is queued, for up to [Options.CloseTimeout], and closes the
+// store. Its error says what was lost. A second Close does nothing.
+func (c *Cache) Close() error {
+	err := c.vault.Close()
+	c.mu.Lock()
+	undo := c.undo
+	c.undo = nil
+	c.mu.Unlock()
+	for _, f := range undo {
+		f()
+	}
+	return failed("close", err)
+}
+
+func (c *Cache) onClose(f func()) {
+	if f == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.undo = append(c.undo, f)
+}
+
+func (c *Cache) cores() []*core {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clip(c.methods)
+}

@@ -1,0 +1,299 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/adapter"
+	"github.com/lastgood/lastgood/internal/classify"
+	"github.com/lastgood/lastgood/internal/vault"
+)
+
+// A question is what differs between a method, a batch, an interval and an
+// adapter's call. Everything else about a call is decided here, once. It is a
+// type parameter, not an interface value, so that asking allocates nothing.
+type question[V any] interface {
+	id() questionID
+	stamp(now int64) int64
+
+	fetch(ctx *backendContext, timeout time.Duration) adapter.Answer[V]
+	save(ctx *backendContext, value V, c vault.Change, detached bool) unsaved
+	remove(c vault.Change)
+	load(ctx context.Context, r reading) (V, hit)
+	probe(*vault.Sample)
+
+	// See adapter.Call.
+	detach()
+	discard()
+}
+
+// questionID is equal for calls that one backend call can answer.
+type questionID struct {
+	key      vault.ID
+	from, to time.Time
+}
+
+type reading struct {
+	now   int64
+	hurry bool // the backend is still to be asked, so leave it time
+}
+
+// hit describes a stored answer. A miss has the zero tier.
+type hit struct {
+	at      int64
+	tier    Tier
+	partial bool // only some of a batch
+}
+
+func hitOf(f vault.Found) hit {
+	if f.Memory {
+		return hit{at: f.At, tier: TierMemory}
+	}
+	return hit{at: f.At, tier: TierStore}
+}
+
+func (h hit) whole() bool { return h.tier != 0 && !h.partial }
+
+// call is the state of one call.
+type call struct {
+	*core
+	Result
+	breaker *breaker.Breaker
+	keyless unsaved // why it has no key, and so no stored answer
+	now     int64   // the last reading of the clock
+	off     bool    // the mode is off, or the method could not migrate
+	warm    *warmCall
+}
+
+var (
+	errHeldOpen  = &breaker.OpenError{Kind: breaker.KindHeld}
+	errAborted   = errors.New("lastgood: the backend func panicked or exited its goroutine")
+	errNoBackend = errors.New("lastgood: the backend func is nil")
+)
+
+// run makes one call.
+func run[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, err error) {
+	c.now = c.vault.Now()
+	if c.observer != nil {
+		began := c.now
+		ctx, err = c.observer.CallStart(ctx, c.name), errAborted
+		defer func() {
+			c.observer.CallEnd(ctx, CallInfo{c.name, c.Result, err, vault.Duration(max(0, c.vault.Now()-began))})
+		}()
+	}
+	value, err = decide[V](ctx, c, q)
+	if c.Reason == ReasonCanceled {
+		c.canceled.Add(1)
+	} else {
+		c.calls[c.Origin].Add(1)
+	}
+	if c.Origin == Fallback {
+		noteFallback(ctx, c.Age)
+	}
+	if c.warm != nil {
+		c.warm.finished(c.Result)
+	}
+	return value, err
+}
+
+func decide[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, err error) {
+	mode := c.mode(c.now)
+	if c.table.Refused(c.now) {
+		mode = ModeOff
+	}
+	c.off, c.State = mode == ModeOff, mode.apply(c.breaker.State())
+	if c.State == breaker.Closed {
+		// An adapter's breakers follow what is set by hand on the method's.
+		c.State = c.options.Breaker.State()
+	}
+	if err := ctx.Err(); err != nil {
+		c.Reason = reasonOf(err)
+		return fallBack(ctx, c, q, value, err)
+	}
+	if c.cache.warming.Load() > 0 {
+		if c.warm, _ = ctx.Value(warmKey{}).(*warmCall); c.warm != nil {
+			return warmUp[V](ctx, c, q, mode)
+		}
+	}
+	if s := c.table.Sample(c.now); s != nil {
+		if c.keyless.cause == nil {
+			q.probe(s)
+		} else {
+			c.table.Probe(s, nil, nil, func(context.Context) (int64, bool) { return 0, false })
+		}
+	}
+	if c.State == breaker.Reversed && c.serves() {
+		return reversed[V](ctx, c, q)
+	}
+
+	permit, err := c.admit(mode)
+	if err != nil {
+		return fallBack(ctx, c, q, value, err)
+	}
+	var budget time.Duration
+	if !c.off {
+		budget = c.budget(ctx)
+	}
+	if soft := c.options.SoftTimeout; soft > 0 && soft < budget && c.serves() {
+		return softly[V](ctx, c, q, permit)
+	}
+	value, err = ask[V](ctx, c, q, permit, budget, false)
+	return fallBack(ctx, c, q, value, err)
+}
+
+func reasonOf(contextErr error) Reason {
+	if errors.Is(contextErr, context.Canceled) {
+		return ReasonCanceled
+	}
+	return ReasonTimeout
+}
+
+// serves reports whether the call may be given a stored answer.
+func (c *call) serves() bool { return c.keyless.cause == nil && c.State != breaker.Forced }
+
+// admit asks for leave to call the backend.
+func (c *call) admit(mode Mode) (permit breaker.Permit, err error) {
+	switch {
+	case c.State == breaker.Forced:
+	case mode == ModeOpen, c.breaker != c.options.Breaker && c.options.Breaker.State() == breaker.Open:
+		err = errHeldOpen
+	default:
+		if permit, err = c.breaker.Allow(); permit.Probe() && c.State == breaker.Open {
+			c.State = breaker.HalfOpen
+		}
+	}
+	if err != nil {
+		c.Reason = ReasonOpen
+	}
+	return permit, err
+}
+
+// fallBack returns the stored answer if the backend gave none, and otherwise
+// value and err as they are.
+func fallBack[V any, Q question[V]](ctx context.Context, c *call, q Q, value V, err error) (V, error) {
+	if c.Origin == Backend || c.Reason == ReasonCanceled || !c.serves() {
+		return value, err
+	}
+	stored, h := q.load(ctx, reading{now: c.now})
+	if h.tier == 0 {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			c.Reason = ReasonCanceled
+		}
+		return value, err
+	}
+	q.discard()
+	c.served(h, c.Reason, err)
+	if h.partial {
+		return stored, err
+	}
+	return stored, nil
+}
+
+func (c *call) served(h hit, reason Reason, cause error) {
+	if h.tier == TierStore || c.now-h.at > c.vault.MemoryTrust.Microseconds() {
+		c.now = c.vault.Now() // it may have waited for the store
+	}
+	c.Origin, c.Reason, c.Tier, c.Cause = Fallback, reason, h.tier, cause
+	c.Age = vault.Duration(max(0, c.now-h.at))
+}
+
+// ask calls the backend, tells the breaker, and saves or deletes.
+func ask[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker.Permit, budget time.Duration, detached bool) (V, error) {
+	change := vault.Change{Bulk: c.warm != nil}
+	if c.keyless.cause == nil {
+		change.Stamp = q.stamp(c.now)
+	}
+	bc := &backendContext{tracker: Tracker{outer: ctx}, vault: c.vault, began: c.now}
+	if c.observer != nil {
+		change.Link = c.observer.Link(ctx)
+		bc.tracker.outer = c.observer.BackendStart(ctx, c.name)
+	}
+	a := consult[V](bc, c, q, permit, budget)
+	change.At, change.Now = c.now, c.now
+	if bc.tracker.FellBack() {
+		// An answer built from stored ones is as old as they are.
+		c.Age = bc.tracker.Age()
+		change.At = bc.began - c.Age.Microseconds()
+	}
+
+	good := a.Outcome == classify.Good
+	var problem unsaved
+	switch {
+	case c.keyless.cause != nil:
+		if good {
+			problem = c.keyless
+		}
+	case a.Outcome == classify.Gone, good && a.Effect == adapter.Remove:
+		q.remove(change)
+	case c.off:
+		if refusal := c.table.Refusal(); good && refusal != nil {
+			problem = unsaved{vault.SkipSchema, refusal}
+		}
+	case good && a.Effect == adapter.Replace, a.Effect == adapter.Salvage:
+		change.Stamp = min(change.Stamp, staleStamp(bc, change.At))
+		problem = q.save(bc, a.Value, change, detached)
+	}
+	if problem.cause != nil {
+		c.table.Skip(problem.reason, problem.cause)
+		if c.warm != nil {
+			c.warm.notSaved(problem)
+		}
+	}
+	return a.Value, a.Err
+}
+
+// staleStamp keeps an answer built from stored ones from replacing a newer one.
+func staleStamp(bc *backendContext, at int64) int64 {
+	if bc.tracker.FellBack() {
+		return at
+	}
+	return 1<<63 - 1
+}
+
+// consult runs the backend func, and settles the permit even if it panics.
+func consult[V any, Q question[V]](bc *backendContext, c *call, q Q, permit breaker.Permit, budget time.Duration) (a adapter.Answer[V]) {
+	returned := false
+	defer func() {
+		if !returned {
+			c.Reason, a.Err = ReasonOutage, errAborted
+			permit.Failure("panic")
+		}
+		if c.observer != nil {
+			c.observer.BackendEnd(bc.tracker.outer, BackendInfo{c.name, c.Reason, a.Err})
+		}
+	}()
+	a = q.fetch(bc, budget)
+	byHand := judge(&a, c.options.Classify)
+	returned = true
+
+	c.now = c.vault.Now()
+	took := vault.Duration(c.now - bc.began)
+	// Clients report a cut-off call in many ways, so judge by context and clock.
+	decided := byHand || a.Err == nil || a.Outcome == classify.Good || a.Outcome == classify.Gone
+	switch {
+	case !decided && errors.Is(bc.tracker.outer.Err(), context.Canceled):
+		c.Reason = ReasonCanceled
+		permit.Ignore()
+	case !decided && budget > 0 && took >= budget-budget/50 && (a.Outcome != classify.Rejected || errors.Is(a.Err, context.DeadlineExceeded)):
+		if c.Reason = ReasonTimeout; c.fair(budget) {
+			permit.Failure(classify.KindTimeout)
+		} else {
+			permit.Ignore()
+		}
+	case a.Outcome == classify.Throttled:
+		c.Reason = ReasonThrottled
+		permit.Ignore()
+	case a.Outcome == classify.Good, a.Outcome == classify.Gone, a.Outcome == classify.Rejected:
+		c.Origin, c.Reason = Backend, answerReasons[a.Outcome]
+		c.latency.observe(took)
+		permit.Success()
+	default:
+		c.Reason = ReasonOutage
+		permit.Failure(classify.Kind(a.Err))
+	}
+	return a
+}
+
+var answerReasons = [...]Reason{classify.Gone: ReasonGone, classify.Rejected: ReasonRejected}

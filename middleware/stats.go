@@ -1,0 +1,77 @@
+package middleware
+
+import (
+	"time"
+
+	"github.com/lastgood/lastgood/breaker"
+)
+
+// Stats is a snapshot of one cache. Counters run from its creation.
+type Stats struct {
+	MemoryBytes  int64 // in the LRU tier
+	QueueBytes   int64
+	QueuedWrites int
+	Methods      map[string]MethodStats
+}
+
+// MethodStats is a snapshot of one method.
+type MethodStats struct {
+	Mode Mode
+	// State has the mode applied. Of a breaker for each host it is the worst.
+	State breaker.State
+
+	// Calls, by who answered. Each is counted once.
+	Backend, Fallback, Unanswered, Canceled uint64
+
+	// Writes and deletes: those that reached the store, those that a newer one
+	// for the same key made needless, and attempts that failed and were repeated.
+	Written, Merged, Retried uint64
+
+	// Skipped counts the answers that were not saved, and Unusable the stored
+	// answers that were not served, by reason. docs/concepts.md lists the reasons.
+	Skipped, Unusable map[string]uint64
+
+	Readiness Readiness
+}
+
+// Readiness says what would happen if the backend died now. It comes from a
+// sample of the calls of the last five minutes, each checked against what was
+// stored before it.
+type Readiness struct {
+	// Samples is how many calls were checked. With none the rest means nothing.
+	Samples int
+	// Calls is about how many calls the samples stand for.
+	Calls float64
+	// Share is the part of them that had a stored answer, from 0 to 1.
+	Share float64
+	// MedianAge and P95Age are the ages of those answers.
+	MedianAge, P95Age time.Duration
+	// UniqueParts names the key's fields or request headers that never repeat,
+	// when Share is under a half. A request id there makes every call a miss.
+	UniqueParts []string
+}
+
+// Stats returns a snapshot. It does not use the store.
+func (c *Cache) Stats() Stats {
+	s := Stats{Methods: map[string]MethodStats{}}
+	s.MemoryBytes, s.QueueBytes, s.QueuedWrites = c.vault.Usage()
+	now := c.vault.Now()
+	for _, m := range c.cores() {
+		counts, mode := m.table.Counts(), m.mode(now)
+		s.Methods[m.name] = MethodStats{
+			Mode:       mode,
+			State:      mode.apply(m.worstState()),
+			Backend:    m.calls[Backend].Load(),
+			Fallback:   m.calls[Fallback].Load(),
+			Unanswered: m.calls[None].Load(),
+			Canceled:   m.canceled.Load(),
+			Written:    counts.Written,
+			Merged:     counts.Merged,
+			Retried:    counts.Retried,
+			Skipped:    counts.Skipped,
+			Unusable:   counts.Unusable,
+			Readiness:  Readiness(m.table.Readiness(now)),
+		}
+	}
+	return s
+}
