@@ -1,0 +1,126 @@
+package httpclient
+
+import (
+	"iter"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// forever stands for no limit on age.
+const forever = time.Duration(math.MaxInt64)
+
+// cacheControl holds the directives of RFC 9111 and RFC 5861 that bear on a
+// fallback.
+type cacheControl struct {
+	noStore, noCache, private       bool
+	mustRevalidate, proxyRevalidate bool
+	// These are forever when absent.
+	maxAge, sMaxAge, staleIfError time.Duration
+	// withheld lists the headers named by no-cache="..." and private="...", forms
+	// that apply to those headers alone.
+	withheld []string
+}
+
+func parseCacheControl(values []string) cacheControl {
+	cc := cacheControl{maxAge: forever, sMaxAge: forever, staleIfError: forever}
+	for directive := range listItems(values) {
+		name, arg, _ := strings.Cut(directive, "=")
+		name, arg = strings.ToLower(strings.TrimSpace(name)), strings.Trim(arg, "\" \t")
+		if arg != "" && (name == "no-cache" || name == "private") {
+			cc.withheld = append(cc.withheld, arg)
+			continue
+		}
+		switch name {
+		case "no-store":
+			cc.noStore = true
+		case "no-cache":
+			cc.noCache = true
+		case "private":
+			cc.private = true
+		case "must-revalidate":
+			cc.mustRevalidate = true
+		case "proxy-revalidate":
+			cc.proxyRevalidate = true
+		case "max-age":
+			cc.maxAge = min(cc.maxAge, seconds(arg))
+		case "s-maxage":
+			cc.sMaxAge = min(cc.sMaxAge, seconds(arg))
+		case "stale-if-error":
+			cc.staleIfError = min(cc.staleIfError, seconds(arg))
+		}
+	}
+	return cc
+}
+
+// ageLimit returns the age from which a response may no longer be served.
+func (cc *cacheControl) ageLimit(shared, ignoreNoStore bool) time.Duration {
+	var fresh time.Duration
+	hasSMaxAge := shared && cc.sMaxAge != forever
+	if hasSMaxAge {
+		fresh = cc.sMaxAge
+	} else if cc.maxAge != forever {
+		fresh = cc.maxAge
+	}
+	if !ignoreNoStore {
+		if cc.noStore || cc.noCache {
+			return 0
+		}
+		if cc.mustRevalidate || hasSMaxAge || shared && cc.proxyRevalidate {
+			return fresh
+		}
+	}
+	if cc.staleIfError != forever {
+		return fresh + cc.staleIfError
+	}
+	return forever
+}
+
+// seconds parses delta-seconds. What is malformed counts as zero, the strictest
+// reading, and what is too large as the largest value.
+func seconds(s string) time.Duration {
+	n, _ := strconv.ParseUint(s, 10, 31)
+	return time.Duration(n) * time.Second
+}
+
+// listItems yields the members of a comma-separated header, keeping quoted
+// strings whole.
+func listItems(values []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, rest := range values {
+			for rest != "" {
+				end := itemEnd(rest)
+				if item := strings.TrimSpace(rest[:end]); item != "" && !yield(item) {
+					return
+				}
+				rest = rest[min(end+1, len(rest)):]
+			}
+		}
+	}
+}
+
+func itemEnd(s string) int {
+	quoted := false
+	for i := 0; i < len(s); i++ {
+		switch {
+		case s[i] == '"':
+			quoted = !quoted
+		case s[i] == '\\' && quoted:
+			i++
+		case s[i] == ',' && !quoted:
+			return i
+		}
+	}
+	return len(s)
+}
+
+// listHas reports whether a comma-separated header has the token, in any case.
+func listHas(values []string, token string) bool {
+	for item := range listItems(values) {
+		if strings.EqualFold(item, token) {
+			return true
+		}
+	}
+	return false
+}
