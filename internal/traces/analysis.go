@@ -37,6 +37,7 @@ type Analysis struct {
 	methods, operations labels
 	first, last         int64 // the starts of the earliest and latest call
 	spans, malformed    int64
+	ageless             int64
 	warnings            []string
 }
 
@@ -99,6 +100,9 @@ func (a *Analysis) Report() (*Report, error) {
 	if a.malformed > 0 {
 		a.warn("%d spans with lastgood.origin are left out, for an unknown origin or for lack of lastgood.method or a start time", a.malformed)
 	}
+	if a.ageless > 0 {
+		a.warn("%d fallbacks have no number in lastgood.age, and are left out of the ages", a.ageless)
+	}
 	if len(a.methods.list) == 0 {
 		cause := "the input holds no spans"
 		if a.spans > 0 {
@@ -139,7 +143,7 @@ func (a *Analysis) Report() (*Report, error) {
 		m := t.finish()
 		m.Roots = roots[i]
 		report.Methods = append(report.Methods, m)
-		report.Counts.merge(m.Counts)
+		report.merge(m.Counts)
 	}
 	slices.SortFunc(report.Methods, func(a, b Method) int {
 		return cmp.Or(cmp.Compare(b.Fallback+b.Unanswered, a.Fallback+a.Unanswered),

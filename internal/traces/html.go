@@ -60,7 +60,9 @@ type tick struct {
 	Label string
 }
 
-func (r *Report) step() time.Duration { return time.Duration(math.Round(r.StepSeconds*1e3)) * time.Millisecond }
+func (r *Report) step() time.Duration {
+	return time.Duration(math.Round(r.StepSeconds*1e3)) * time.Millisecond
+}
 
 // newChart lays out the time axis, and shades the method's outages.
 func (r *Report) newChart(title string, m Method) chart {

@@ -173,6 +173,7 @@ func TestHowAFileWasSavedChangesNothing(t *testing.T) {
 		for name, files := range map[string][]string{
 			"pretty and reordered":   {reformat(data)},
 			"CRLF":                   {strings.ReplaceAll(reformat(data), "\n", "\r\n")},
+			"kinds as floats":        {strings.ReplaceAll(data, `ind":2,`, `ind":2.0,`)},
 			"gzip":                   {gzipped(data)},
 			"concatenated gzip":      {gzipped(data[:999]) + gzipped(data[999:])},
 			"no line breaks":         {strings.ReplaceAll(data, "\n", "")},
@@ -260,6 +261,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{strings.Replace(bank, `"1772442050000000000"`, "1.77244205e+18", 1), "is not a whole number"},
 		{strings.ReplaceAll(bank, "lastgood.method", "method"), "12 spans with lastgood.origin are left out"},
 		{strings.ReplaceAll(stdout, "é", "\xe9"), "names that are not UTF-8"},
+		{strings.ReplaceAll(stdout, "86400.5", "null"), "1 fallbacks have no number in lastgood.age"},
 		{zipped[:len(zipped)-100], "is cut short"},
 		{zipped[:len(zipped)-8] + "12345678", "gzip: invalid checksum"},
 		{strings.Repeat("[", 20000), "exceeded max depth"},

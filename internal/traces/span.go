@@ -1,6 +1,7 @@
 package traces
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"strconv"
@@ -21,7 +22,7 @@ func (s *span) reset() {
 
 // setKind takes OTLP's number or name for a kind, or Jaeger's. stdouttrace uses OTLP's numbers.
 func (s *span) setKind(kind []byte) {
-	switch string(kind) {
+	switch string(bytes.TrimSuffix(kind, []byte(".0"))) {
 	case "2", "SPAN_KIND_SERVER", "server", "5", "SPAN_KIND_CONSUMER", "consumer":
 		s.isEntry = true
 	}
@@ -68,6 +69,9 @@ func (p *parser) endSpan() {
 	}
 	if s.completeCall() {
 		hold(roleCall, s.method)
+		if s.outcome == fromFallback && math.IsNaN(s.age) {
+			p.to.ageless++
+		}
 	} else {
 		p.to.malformed++
 	}
