@@ -1,0 +1,78 @@
+package main
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lastgood/lastgood/internal/traces"
+)
+
+func TestTheOutageIsSurvivedExportedAndExplained(t *testing.T) {
+	var mu sync.Mutex
+	received := map[string]string{}
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		mu.Lock()
+		defer mu.Unlock()
+		received[r.URL.Path] += string(body)
+	}))
+	defer collector.Close()
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") {
+			t.Setenv(name, "")
+		}
+	}
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
+
+	var out strings.Builder
+	file := filepath.Join(t.TempDir(), "traces.json")
+	if err := run(t.Context(), &out, "", file, 300*time.Millisecond); err != nil {
+		t.Fatal(err)
+	}
+	// What the healthy phases show depends on the machine's speed, so they are left out.
+	want := regexp.MustCompile(`nothing is stored for him.
+  alice  {"Owner":"alice","Balances":{"current":125040,"savings":1800000}} as of \S+ ago
+  bob    {"Owner":"bob","Balances":{"current":8715}} as of \S+ ago
+  carol  error: Service Unavailable
+  dave   error: Service Unavailable
+`)
+	if !want.MatchString(out.String()) {
+		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+	for path, text := range map[string]string{"/v1/traces": "lastgood.origin", "/v1/metrics": "lastgood.writes"} {
+		if !strings.Contains(received[path], text) {
+			t.Errorf("OTLP's %s did not get %s", path, text)
+		}
+	}
+
+	written, _ := os.ReadFile(file)
+	if strings.Contains(string(written), "alice") {
+		t.Error("the traces name a user")
+	}
+	analysis := traces.New(nil)
+	defer analysis.Close()
+	if err := analysis.Read(file, strings.NewReader(string(written))); err != nil {
+		t.Fatal(err)
+	}
+	report, err := analysis.Report()
+	if err != nil || len(report.Methods) != 2 || len(report.Warnings) > 0 {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+	m := report.Methods[0]
+	if m.Title() != "accounts in bank" || m.Unanswered < 3 || m.OutageCount != 1 || m.Age == nil || len(m.Roots) != 2 {
+		t.Fatalf("got %+v", m)
+	}
+	for _, root := range m.Roots {
+		if root.Service != "mobile-app" || root.Stale == 0 || root.RootMissing {
+			t.Errorf("got the root %+v, want a screen of the app that was given stale data", root)
+		}
+	}
+}
