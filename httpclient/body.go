@@ -104,7 +104,7 @@ type readAhead struct {
 	length   int64 // as declared; negative if unknown
 	maxBytes int
 	maxTime  time.Duration // counted from the first byte
-	deadline time.Time     // when the call times out; zero for never
+	deadline time.Time     // when the call times out
 
 	mu        sync.Mutex
 	buf       *[]byte
@@ -136,10 +136,7 @@ func (r *readAhead) fill() error {
 		}
 		if now := time.Now(); until.IsZero() {
 			// Hand a flowing body over well before the timeout would cut it off.
-			until = now.Add(r.maxTime)
-			if !r.deadline.IsZero() {
-				until = now.Add(min(r.maxTime, r.deadline.Sub(now)/2))
-			}
+			until = now.Add(min(r.maxTime, r.deadline.Sub(now)/2))
 		} else if now.After(until) {
 			return errTooSlow
 		}

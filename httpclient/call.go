@@ -79,7 +79,7 @@ func (c *call) Usable(stored httpResponse, age time.Duration) bool {
 	cc := parseCacheControl(h["Cache-Control"])
 	if age >= c.t.ageLimit(&cc, h) {
 		if age < cc.ageLimit(!c.t.keyer.perUser, true)-upstreamAge(h) {
-			c.t.engine.Skip(skipCacheControl.reason, skipCacheControl.advice)
+			c.t.engine.Skip(skipCacheControl.Reason, skipCacheControl.Advice)
 		}
 		return false
 	}
@@ -96,6 +96,13 @@ func (c *call) headerOf(stored *httpResponse) http.Header {
 func (c *call) Fetch(ctx context.Context, timeout time.Duration) answer {
 	if err := c.send(ctx, c.t.next, c.req, c.reqBody, timeout); err != nil {
 		return failure(err)
+	}
+	if timeout == 0 { // the mode is off: hold nothing back
+		c.leaveLive(c.resp.Body)
+		if outcome := statusOutcome(c.resp); outcome != classify.Good {
+			return answer{Err: &StatusError{c.resp.StatusCode}, Outcome: outcome}
+		}
+		return answer{Outcome: classify.Good, Effect: adapter.Keep}
 	}
 	return c.judge(ctx)
 }
@@ -161,8 +168,7 @@ func (c *call) judge(ctx context.Context) answer {
 		unsaved = skipUndelimited
 	}
 	if unsaved != nil {
-		t.engine.Skip(unsaved.reason, unsaved.advice)
-		return answer{Outcome: classify.Good, Effect: unsaved.effect}
+		return answer{Outcome: classify.Good, Effect: unsaved.effect, Unsaved: &unsaved.Unsaved}
 	}
 	return answer{Outcome: classify.Good, Value: httpResponse{
 		Status: int16(resp.StatusCode),

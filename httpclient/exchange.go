@@ -105,8 +105,8 @@ func (x *exchange) readAhead(maxBytes int, maxTime time.Duration) ([]byte, error
 	if r.length >= 0 {
 		r.buf = getBuffer(int(r.length) + 1) // room to see the end
 		err = r.fill()
-	} else if r.buf = getBuffer(8 << 10); x.deadline.IsZero() || !x.lift() {
-		err = r.fill()
+	} else if r.buf = getBuffer(8 << 10); !x.lift() {
+		err = errTimeout
 	} else {
 		var whole io.Reader
 		if whole, err = r.fillOrAbandon(); whole != nil {

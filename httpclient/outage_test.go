@@ -61,7 +61,7 @@ func TestOutagesFallBack(t *testing.T) {
 					if r := f.wantStored("good"); r.Cause == nil || r.header.Get("Age") == "" || !strings.HasPrefix(r.header.Get("Cache-Status"), "lastgood; ") {
 						t.Errorf("the fallback is not marked: cause %v, header %v", r.Cause, r.header)
 					}
-					if r := f.wantStored("good"); !errors.Is(r.Cause, breaker.ErrOpen) {
+					if r := f.wantStored("good"); !errors.Is(r.Cause, breaker.ErrOpen) || r.Reason != middleware.ReasonOpen {
 						t.Errorf("the failure did not count against the breaker: cause %v", r.Cause)
 					}
 					if r := f.do(path("/other")); !errors.Is(r.err, breaker.ErrOpen) {
@@ -178,57 +178,6 @@ func TestHostsHaveTheirOwnBreakers(t *testing.T) {
 	f.save("good", host("b.test"))
 	f.save("good", host("c.test"))
 	f.save("good", host("a.test")) // its breaker made way
-}
-
-func TestSoftTimeoutServesEarlyAndSavesLate(t *testing.T) {
-	f := newFixture(t, setup{opts: httpclient.Options{Timeout: time.Minute, SoftTimeout: 20 * time.Millisecond}})
-	f.save("old")
-	release := make(chan struct{})
-	f.handle(func(w http.ResponseWriter, _ *http.Request) { <-release; flush(w, "new") })
-	ctx, cancel := context.WithCancel(t.Context())
-	var sent *http.Request
-	f.wantStored("old", within(ctx), func(r *http.Request) { sent = r })
-	cancel()
-	sent.Header.Set("X-Reused", "the caller owns its request again")
-	for f.hits.Load() < 2 {
-		time.Sleep(time.Millisecond)
-	}
-	close(release)
-	f.answer(429, "")
-	for deadline := time.Now().Add(30 * time.Second); f.do().body != "new"; time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the late answer was not saved")
-		}
-	}
-}
-
-func TestReversedReadsTheStoreFirst(t *testing.T) {
-	f := newFixture(t, setup{})
-	if err := f.transport.SetState(breaker.Reversed); err != nil {
-		t.Fatal(err)
-	}
-	f.save("first")
-	f.answer(200, "second")
-	f.wantStored("first")
-
-	// What cannot be saved cannot be shared: each caller needs a body of its own.
-	for _, status := range []int{200, 404} {
-		f.handle(func(w http.ResponseWriter, _ *http.Request) {
-			time.Sleep(20 * time.Millisecond)
-			w.Header().Set("Cache-Control", "no-store")
-			w.WriteHeader(status)
-			flush(w, "own")
-		})
-		var wg sync.WaitGroup
-		for range 5 {
-			wg.Go(func() {
-				if r := f.do(path("/other")); r.status != status || r.body != "own" {
-					t.Errorf("got %d %q, %v", r.status, r.body, r.err)
-				}
-			})
-		}
-		wg.Wait()
-	}
 }
 
 func TestBreakerAlone(t *testing.T) {

@@ -12,46 +12,50 @@ import (
 
 // skip is a reason for not saving a good answer.
 type skip struct {
-	reason, advice string
-	effect         adapter.Effect
+	adapter.Unsaved
+	effect adapter.Effect
+}
+
+func newSkip(reason, advice string, effect adapter.Effect) *skip {
+	return &skip{adapter.Unsaved{Reason: reason, Advice: advice}, effect}
 }
 
 var (
-	skipCacheControl = &skip{
+	skipCacheControl = newSkip(
 		"cache_control",
-		"the response's Cache-Control (no-store, no-cache, must-revalidate, proxy-revalidate or s-maxage) rules out a stale copy: " +
+		"the response's Cache-Control (no-store, no-cache, must-revalidate, proxy-revalidate or s-maxage) rules out a stale copy: "+
 			"if the backend sends that on everything and a stale answer is acceptable, set httpclient.Options.IgnoreNoStore",
 		adapter.Remove,
-	}
-	skipPrivate = &skip{
+	)
+	skipPrivate = newSkip(
 		"private",
 		"the response is Cache-Control: private, and its key holds no user or credential: use middleware.PerUser",
 		adapter.Remove,
-	}
-	skipVary = &skip{"vary_star", "the response has Vary: *, so it can answer no other request", adapter.Remove}
-	skipSize = &skip{"body_too_large", "the body is larger than httpclient.Options.MaxBodyBytes: raise that to save it", adapter.Remove}
-	skipSlow = &skip{
+	)
+	skipVary = newSkip("vary_star", "the response has Vary: *, so it can answer no other request", adapter.Remove)
+	skipSize = newSkip("body_too_large", "the body is larger than httpclient.Options.MaxBodyBytes: raise that to save it", adapter.Remove)
+	skipSlow = newSkip(
 		"body_too_slow",
 		"the body was still arriving after httpclient.Options.MaxBodyTime: raise that to save it, or name streams in Options.Bypass",
 		adapter.Keep,
-	}
-	skipUndelimited = &skip{
+	)
+	skipUndelimited = newSkip(
 		"body_undelimited",
 		"only the closing of the connection ended the body, so it may have been cut: have the backend send Content-Length or chunks",
 		adapter.Keep,
-	}
-	skipTrailer = &skip{"trailer", "the response has trailers, which are not stored", adapter.Keep}
-	skipStatus  = &skip{"status", "only responses with status 200, 203, 204, 301 or 308 are saved", adapter.Keep}
-	skipStream  = &skip{"stream", "the response is a stream", adapter.Keep}
+	)
+	skipTrailer = newSkip("trailer", "the response has trailers, which are not stored", adapter.Keep)
+	skipStatus  = newSkip("status", "only responses with status 200, 203, 204, 301 or 308 are saved", adapter.Keep)
+	skipStream  = newSkip("stream", "the response is a stream", adapter.Keep)
 )
 
 func skipUnseen(what string) *skip {
-	return &skip{
+	return newSkip(
 		"inner_credentials",
-		"an inner transport changed " + what + " after the key was made, so the answer may be personal: put that transport outside this one, " +
+		"an inner transport changed "+what+" after the key was made, so the answer may be personal: put that transport outside this one, "+
 			"use middleware.PerUser, or, for a header that is the same for all callers, list it in httpclient.Options.IgnoreHeaders",
 		adapter.Keep,
-	}
+	)
 }
 
 func savedStatus(code int) bool {

@@ -55,7 +55,10 @@ func (r *replay) Value(key any) any {
 }
 
 func newReplay(req *http.Request, stored *httpResponse, h http.Header, served adapter.Served) *http.Response {
-	r := &replay{Context: req.Context(), result: middleware.Result{Origin: middleware.Fallback, Age: served.Age, Cause: served.Cause}}
+	r := &replay{Context: req.Context(), result: middleware.Result{
+		Origin: middleware.Fallback, Reason: middleware.Reason(served.Reason), Tier: middleware.Tier(served.Tier),
+		State: served.State, Age: served.Age, Cause: served.Cause,
+	}}
 	r.body.unread = stored.Body
 	r.resp = http.Response{
 		Status:        statusLine(int(stored.Status)),

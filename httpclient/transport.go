@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -144,7 +145,7 @@ func (t *Transport) write(req *http.Request) (*http.Response, error) {
 	resp, err := t.next.RoundTrip(req)
 	if err == nil && resp != nil {
 		if code := resp.StatusCode; code < http.StatusBadRequest || code == http.StatusNotFound || code == http.StatusGone {
-			t.engine.Drop(req.Context(), resource)
+			_ = t.engine.Drop(req.Context(), resource) // with no user, nothing is stored
 		}
 	}
 	return resp, err
@@ -154,7 +155,12 @@ func (t *Transport) write(req *http.Request) (*http.Response, error) {
 // headers; under PerUser, those of the user in req's context. It returns once the
 // delete is in the store.
 func (t *Transport) Forget(req *http.Request) error {
-	t.engine.Drop(req.Context(), appendResource(nil, http.MethodGet, req, nil))
+	if req == nil || req.URL == nil {
+		return errors.New("httpclient: forget: the request has no URL; make one with http.NewRequestWithContext")
+	}
+	if err := t.engine.Drop(req.Context(), appendResource(nil, http.MethodGet, req, nil)); err != nil {
+		return fmt.Errorf("httpclient: forget: %w", err)
+	}
 	return t.cache.Flush(req.Context())
 }
 

@@ -21,7 +21,7 @@ func (h handle[K, V]) Do(ctx context.Context, ac adapter.Call[V]) (V, adapter.Se
 	q := adapted[K, V]{method: h.m, call: ac}
 	q.address, c.keyless = h.address(ctx, ac.AppendKey)
 	value, err := run[V](ctx, &c, q)
-	return value, adapter.Served{Fallback: c.Origin == Fallback, Reversed: c.Reason == ReasonReversed, Age: c.Age, Cause: c.Cause}, err
+	return value, adapter.Served{Fallback: c.Origin == Fallback, Reason: uint8(c.Reason), Tier: uint8(c.Tier), State: c.State, Age: c.Age, Cause: c.Cause}, err
 }
 
 func (h handle[K, V]) address(ctx context.Context, appendKey func([]byte) ([]byte, int)) (vault.Address, unsaved) {
@@ -49,11 +49,12 @@ func (h handle[K, V]) Stored(ctx context.Context, ac adapter.Call[V]) (value V, 
 	return h.m.decode(r)
 }
 
-func (h handle[K, V]) Drop(ctx context.Context, resource []byte) {
+func (h handle[K, V]) Drop(ctx context.Context, resource []byte) error {
 	a, problem := h.address(ctx, func(dst []byte) ([]byte, int) { return append(dst, resource...), vault.NoVariant })
 	if problem.cause == nil {
 		h.m.table.Drop(&a, h.m.change(&a))
 	}
+	return problem.cause
 }
 
 func (h handle[K, V]) Seed(ctx context.Context, key K, value V, age time.Duration) error {

@@ -103,11 +103,12 @@ func decide[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, e
 	if c.table.Refused(c.now) {
 		mode = ModeOff
 	}
-	c.off, c.State = mode == ModeOff, mode.apply(c.breaker.State())
-	if c.State == breaker.Closed {
-		// An adapter's breakers follow what is set by hand on the method's.
-		c.State = c.options.Breaker.State()
+	state := c.options.Breaker.State()
+	if state == breaker.Closed {
+		// What is set by hand on the method's breaker overrules an adapter's own.
+		state = c.breaker.State()
 	}
+	c.off, c.State = mode == ModeOff, mode.apply(state)
 	if err := ctx.Err(); err != nil {
 		c.Reason = reasonOf(err)
 		return fallBack(ctx, c, q, value, err)
@@ -234,6 +235,9 @@ func ask[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker
 	case good && a.Effect == adapter.Replace, a.Effect == adapter.Salvage:
 		change.Stamp = min(change.Stamp, staleStamp(bc, change.At))
 		problem = q.save(bc, a.Value, change, detached)
+	}
+	if a.Unsaved != nil && problem.cause == nil {
+		problem = unsaved{a.Unsaved.Reason, a.Unsaved}
 	}
 	if problem.cause != nil {
 		c.table.Skip(problem.reason, problem.cause)

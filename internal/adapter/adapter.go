@@ -21,8 +21,9 @@ type Method[K, V any] interface {
 	// that needs no wait for the store.
 	Stored(ctx context.Context, call Call[V]) (V, bool)
 
-	// Drop queues a delete of every variant of a resource in ctx's scope.
-	Drop(ctx context.Context, resource []byte)
+	// Drop queues a delete of every variant of a resource in ctx's scope. It
+	// fails if the scope is PerUser and ctx has no user.
+	Drop(ctx context.Context, resource []byte) error
 
 	// Seed saves v as if the backend had given it age ago.
 	Seed(ctx context.Context, key K, v V, age time.Duration) error
@@ -80,7 +81,18 @@ type Answer[V any] struct {
 	Outcome classify.Outcome
 	// Effect is what a Good answer does to the stored one.
 	Effect Effect
+	// Unsaved says why a Good answer's Effect is not Replace, if that is a loss.
+	Unsaved *Unsaved
 }
+
+// Unsaved is a reason for not saving an answer. It is counted, logged once, and
+// reported by a warm-up.
+type Unsaved struct {
+	Reason string // a short snake_case word
+	Advice string // it holds no key or value
+}
+
+func (u *Unsaved) Error() string { return u.Advice }
 
 // Effect is what a good answer does to the stored one.
 type Effect uint8
@@ -90,15 +102,17 @@ const (
 	Replace Effect = iota // save Value
 	Keep                  // it says nothing about the stored answer
 	Remove                // it outdates the stored answer, but cannot be saved
-	Salvage // save Value although the call failed
+	Salvage               // save Value although the call failed
 )
 
 // Served says whether a stored answer was used.
 type Served struct {
 	Fallback bool
-	Reversed bool // it was a Reversed hit rather than an outage
-	Age      time.Duration
-	Cause    error
+	// The rest is as in middleware.Result, which this package cannot import.
+	Reason, Tier uint8
+	State        breaker.State
+	Age          time.Duration
+	Cause        error
 }
 
 // Hint is an error with which an ordinary backend func steers its own verdict.

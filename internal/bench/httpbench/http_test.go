@@ -1,3 +1,5 @@
+//go:build unix
+
 package httpbench
 
 import (
@@ -102,6 +104,7 @@ type backend struct {
 	bodies   [][]byte
 	date     string
 	requests atomic.Uint64
+	chunked  bool
 	down     bool
 }
 
@@ -129,11 +132,15 @@ func (be *backend) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, errRefused
 	}
 	body := be.next()
+	length := int64(len(body))
+	if be.chunked {
+		length = -1
+	}
 	return &http.Response{
 		Status: "200 OK", StatusCode: http.StatusOK, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Header:        http.Header{"Content-Type": {"application/json"}, "Cache-Control": {cacheControl}, "Date": {be.date}},
 		Body:          io.NopCloser(bytes.NewReader(body)),
-		ContentLength: int64(len(body)),
+		ContentLength: length,
 		Request:       req,
 	}, nil
 }
@@ -196,7 +203,19 @@ func check(b *testing.B, err error) {
 	}
 }
 
-type scenario struct{ changing, down, parallel bool }
+// reportCPU reports the processor time of the whole process, which counts the
+// background writer and the garbage collector too.
+func reportCPU(b *testing.B) (stop func()) {
+	used := func() int64 {
+		var u syscall.Rusage
+		check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &u))
+		return u.Utime.Nano() + u.Stime.Nano()
+	}
+	before := used()
+	return func() { b.ReportMetric(float64(used()-before)/float64(b.N), "cpu-ns/op") }
+}
+
+type scenario struct{ changing, chunked, down, parallel bool }
 
 func (s scenario) run(b *testing.B) {
 	const base = "http://backend.test"
@@ -204,6 +223,7 @@ func (s scenario) run(b *testing.B) {
 		for _, who := range []contender{lastgood, inMemory} {
 			b.Run(size.name+"/"+who.name, func(b *testing.B) {
 				be := newBackend(size.bytes, s.changing)
+				be.chunked = s.chunked
 				rt, flush := who.wrap(b, be)
 				c := newCaller(b, rt, base, size.bytes)
 				c.warm(b)
@@ -211,6 +231,7 @@ func (s scenario) run(b *testing.B) {
 				be.down = s.down
 				b.ReportAllocs()
 				b.ResetTimer()
+				defer reportCPU(b)()
 				if s.parallel {
 					b.RunParallel(func(pb *testing.PB) {
 						for c := newCaller(b, rt, base, size.bytes); pb.Next(); {
@@ -233,6 +254,7 @@ func (s scenario) run(b *testing.B) {
 
 func BenchmarkHealthy(b *testing.B)         { scenario{}.run(b) }
 func BenchmarkHealthyParallel(b *testing.B) { scenario{parallel: true}.run(b) }
+func BenchmarkHealthyChunked(b *testing.B)  { scenario{chunked: true}.run(b) }
 func BenchmarkHealthyChanging(b *testing.B) { scenario{changing: true}.run(b) }
 func BenchmarkHealthyChangingParallel(b *testing.B) {
 	scenario{changing: true, parallel: true}.run(b)
@@ -266,6 +288,7 @@ func loopback(b *testing.B, changing bool) {
 				var taken atomic.Int64
 				var wg sync.WaitGroup
 				b.ResetTimer()
+				defer reportCPU(b)()
 				for _, c := range callers {
 					wg.Go(func() {
 						for i := taken.Add(1); i <= int64(b.N); i = taken.Add(1) {
