@@ -71,7 +71,15 @@ func (v *Vault) EraseUser(ctx context.Context, user string) error {
 		id, ok := e.Users[r.Secret]
 		if !ok {
 			errs = append(errs, fmt.Errorf("method %s was written with a secret (fingerprint %s) that was not given; add it to the old secrets and erase again", r.Method, r.Secret))
-		} else if err := v.eraseFrom(ctx, r, id, e.Stamp); err != nil {
+			continue
+		}
+		err := v.eraseFrom(ctx, r, id, e.Stamp)
+		if err == nil && r.Paged {
+			// A merge may have rewritten the user's answers since the stamp was taken.
+			// Now that the floor is in place none can, so a second pass gets their bytes.
+			err = v.eraseFrom(ctx, r, id, v.clock.barrier())
+		}
+		if err != nil {
 			errs = append(errs, fmt.Errorf("method %s: %w", r.Method, err))
 		}
 	}
@@ -87,14 +95,14 @@ func (v *Vault) eraseFrom(ctx context.Context, r Registration, user ID, stamp in
 	var rows store.Range
 	if r.Paged {
 		// Pages carry the time of their last merge, so a floor voids their answers.
-		// Once it is in place no merge can add to them, and their bytes can go.
+		// It has the delete's stamp, or deleting a page could uncover an older answer.
 		for i, key := range keys {
 			mutations[i] = floorAt(r.Table, key, stamp, MaxRetention)
 		}
 		if err := v.apply(ctx, mutations...); err != nil && !errors.Is(err, store.ErrNoTable) {
 			return err
 		}
-		rows, stamp = store.Range{From: userFloor.To}, v.clock.barrier()
+		rows = store.Range{From: userFloor.To}
 	}
 	for i, key := range keys {
 		mutations[i] = store.Mutation{Op: store.DeleteRange, Table: r.Table, Key: key, Rows: rows, Stamp: stamp}
