@@ -54,6 +54,8 @@ type queue struct {
 	hurry   chan struct{}
 	turn    int // the table that starts the next batch
 
+	abandoned error // set if Close gave writes up
+
 	// recent remembers what was just written, so that an unchanged answer can
 	// wait. A wrong guess only changes when a write is made.
 	recent *[1 << 16]recentWrite
@@ -196,8 +198,8 @@ func (v *Vault) Flush(ctx context.Context) error {
 	v.mu.Lock()
 	f := &waiter{ticket: q.tickets, remaining: len(q.writes), done: make(chan struct{})}
 	if f.remaining == 0 {
-		v.mu.Unlock()
-		return nil
+		defer v.mu.Unlock()
+		return q.abandoned
 	}
 	q.waiters = append(q.waiters, f)
 	for _, t := range v.tables {
@@ -258,6 +260,7 @@ func (v *Vault) abandon() string {
 	for _, w := range v.queue.writes {
 		v.skipLater(w.table, SkipClosed, ErrClosed)
 		v.remove(w, ErrClosed)
+		v.queue.abandoned = fmt.Errorf("writes were lost: %w", ErrClosed)
 	}
 	return strings.Join(lost, ", ")
 }

@@ -91,13 +91,19 @@ func (v *Vault) take(jobs []job) (_ []job, probes []func(context.Context), idle 
 			wakeAt(t.retryAt)
 			continue
 		}
-		for _, l := range []*list.List{&t.deletes, &t.puts, &t.deferred} {
+		// A deferred write joins the line, or a stream of changes would starve it.
+		for t.deferred.Len() > 0 {
+			w := t.deferred.Front().Value.(*write)
+			if w.due > now && !hurry {
+				wakeAt(w.due)
+				break
+			}
+			w.unlink()
+			w.urgent, w.list, w.element = true, &t.puts, t.puts.PushBack(w)
+		}
+		for _, l := range []*list.List{&t.deletes, &t.puts} {
 			for l.Len() > 0 {
 				w := l.Front().Value.(*write)
-				if l == &t.deferred && w.due > now && !hurry {
-					wakeAt(w.due)
-					break
-				}
 				if len(jobs) == maxBatch || bytes >= maxBatchBytes {
 					return jobs, probes, 0, true
 				}
