@@ -74,7 +74,7 @@ func (e *errand[V]) wait(ctx context.Context, c *call) (value V, err error) {
 		return value, ctx.Err()
 	}
 	e.taken <- true
-	c.Result, c.now = e.call.Result, c.vault.Now()
+	c.Result, c.salvagedAt, c.now = e.call.Result, e.call.salvagedAt, c.vault.Now()
 	if e.panicked != nil {
 		panic(e.panicked)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -167,8 +168,13 @@ func (q *items[ID, V]) remove(c vault.Change) {
 
 func (q *items[ID, V]) load(ctx context.Context, r reading) (map[ID]V, hit) {
 	found := make(map[ID]V, len(q.ids))
-	h := hit{at: r.now, tier: TierMemory}
+	h := hit{at: math.MaxInt64, tier: TierMemory}
+	salvage, _ := r.salvage.(map[ID]V)
 	for i, f := range q.batch.table.ReadAll(ctx, q.addresses, r.hurry) {
+		if item, ok := salvage[q.ids[i]]; ok {
+			found[q.ids[i]], h.at = item, min(h.at, r.salvagedAt)
+			continue
+		}
 		if f.Stamp == 0 {
 			continue
 		}

@@ -38,6 +38,11 @@ type questionID struct {
 type reading struct {
 	now   int64
 	hurry bool // the backend is still to be asked, so leave it time
+
+	// salvage is what a failed backend call did answer, at salvagedAt. It stands
+	// whether or not it could be saved.
+	salvage    any
+	salvagedAt int64
 }
 
 // hit describes a stored answer. A miss has the zero tier.
@@ -45,11 +50,12 @@ type hit struct {
 	at      int64
 	tier    Tier
 	partial bool // only some of a batch
+	atOnce  bool // no time has passed since the reading
 }
 
 func hitOf(f vault.Found) hit {
 	if f.Memory {
-		return hit{at: f.At, tier: TierMemory}
+		return hit{at: f.At, tier: TierMemory, atOnce: f.AtOnce}
 	}
 	return hit{at: f.At, tier: TierStore}
 }
@@ -65,6 +71,8 @@ type call struct {
 	now     int64   // the last reading of the clock
 	off     bool    // the mode is off, or the method could not migrate
 	warm    *warmCall
+
+	salvagedAt int64 // when the backend answered, if it did so in part
 }
 
 var (
@@ -177,7 +185,11 @@ func fallBack[V any, Q question[V]](ctx context.Context, c *call, q Q, value V, 
 	if c.Origin == Backend || c.Reason == ReasonCanceled || !c.serves() {
 		return value, err
 	}
-	stored, h := q.load(ctx, reading{now: c.now})
+	r := reading{now: c.now, salvagedAt: c.salvagedAt}
+	if c.salvagedAt != 0 {
+		r.salvage = value
+	}
+	stored, h := q.load(ctx, r)
 	if h.tier == 0 {
 		if errors.Is(ctx.Err(), context.Canceled) {
 			c.Reason = ReasonCanceled
@@ -193,8 +205,8 @@ func fallBack[V any, Q question[V]](ctx context.Context, c *call, q Q, value V, 
 }
 
 func (c *call) served(h hit, reason Reason, cause error) {
-	if h.tier == TierStore || c.now-h.at > c.vault.MemoryTrust.Microseconds() {
-		c.now = c.vault.Now() // it may have waited for the store
+	if !h.atOnce {
+		c.now = c.vault.Now()
 	}
 	c.Origin, c.Reason, c.Tier, c.Cause = Fallback, reason, h.tier, cause
 	c.Age = vault.Duration(max(0, c.now-h.at))
@@ -217,6 +229,10 @@ func ask[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker
 		// An answer built from stored ones is as old as they are.
 		c.Age = bc.tracker.Age()
 		change.At = bc.began - c.Age.Microseconds()
+	}
+
+	if a.Effect == adapter.Salvage {
+		c.salvagedAt = change.At
 	}
 
 	good := a.Outcome == classify.Good

@@ -13,6 +13,9 @@ const (
 	// patience is how long a call that has an answer in memory waits for the
 	// store to confirm it.
 	patience = time.Second
+	// slowRead is how long a read must have taken before the store counts as down.
+	// A caller's haste is no reason to serve what may have been erased since.
+	slowRead = 50 * time.Millisecond
 )
 
 var (
@@ -25,11 +28,13 @@ var (
 type Found struct {
 	Record
 	Memory bool // the store was not needed, or did not answer
+	AtOnce bool // there was no wait, so the caller's reading of the clock stands
 }
 
 // A flight is one address being checked against the store, for all who ask.
 type flight struct {
 	address Address
+	began   int64
 	before  local // what was known when it began
 	queued  bool  // and whether that was still to be written
 
@@ -74,7 +79,7 @@ func (t *Table) Read(ctx context.Context, a *Address, now int64, hurry bool) Fou
 		if !t.Servable(r.Stamp, r.At, now) {
 			return Found{}
 		}
-		return Found{r, true}
+		return Found{Record: r, Memory: true, AtOnce: true}
 	}
 	return t.ReadAll(ctx, []Address{*a}, hurry)[0]
 }
@@ -98,7 +103,7 @@ func (t *Table) ReadAll(ctx context.Context, addresses []Address, hurry bool) []
 	for i := range addresses {
 		a := &addresses[i]
 		if v.lookup(a, &l); v.trusted(&l, now) {
-			found[i] = Found{l.Record, true}
+			found[i] = Found{Record: l.Record, Memory: true}
 			continue
 		}
 		covered = covered && v.inGrace(&l, now)
@@ -111,7 +116,7 @@ func (t *Table) ReadAll(ctx context.Context, addresses []Address, hurry bool) []
 			if done == nil {
 				done = make(chan struct{})
 			}
-			f = &flight{address: *a, before: l, done: done, queued: l.write != nil && l.Stamp != 0 && l.write.Stamp == l.Stamp}
+			f = &flight{address: *a, began: now, before: l, done: done, queued: l.write != nil && l.Stamp != 0 && l.write.Stamp == l.Stamp}
 			v.flights[a.id] = f
 			fresh = append(fresh, f)
 		}
@@ -123,8 +128,11 @@ func (t *Table) ReadAll(ctx context.Context, addresses []Address, hurry bool) []
 	}
 	v.mu.Unlock()
 
-	v.wait(ctx, flights, covered, hurry)
-	if err := t.collect(addresses, flights, found); err != nil {
+	stalled := v.stalled.Load()
+	if !covered || !stalled {
+		v.wait(ctx, flights, covered, hurry)
+	}
+	if err := t.collect(addresses, flights, found, stalled); err != nil {
 		t.ReadFailed(ctx, err)
 	}
 	return found
@@ -153,16 +161,17 @@ func (v *Vault) ReadLimit(ctx context.Context, hurry bool) time.Duration {
 }
 
 func (v *Vault) wait(ctx context.Context, flights []*flight, covered, hurry bool) {
-	if covered && v.stalled.Load() {
-		return
-	}
 	var timeout <-chan time.Time
 	for _, f := range flights {
 		if f == nil {
 			continue
 		}
 		if timeout == nil {
-			timer := time.NewTimer(v.ReadLimit(ctx, covered || hurry))
+			limit := v.ReadLimit(ctx, covered || hurry)
+			if covered && !hurry {
+				limit = max(limit, slowRead)
+			}
+			timer := time.NewTimer(limit)
 			defer timer.Stop() //nolint:gocritic // once, not on each turn
 			timeout = timer.C
 		}
@@ -177,7 +186,7 @@ func (v *Vault) wait(ctx context.Context, flights []*flight, covered, hurry bool
 }
 
 // collect fills found from the flights, or from memory where they failed.
-func (t *Table) collect(addresses []Address, flights []*flight, found []Found) (failure error) {
+func (t *Table) collect(addresses []Address, flights []*flight, found []Found, stalled bool) (failure error) {
 	v := t.v
 	var l local
 	v.mu.Lock()
@@ -187,18 +196,18 @@ func (t *Table) collect(addresses []Address, flights []*flight, found []Found) (
 			continue
 		}
 		v.lookup(&addresses[i], &l)
-		err := errSlowStore
+		err, down := errSlowStore, stalled || now-f.began >= slowRead.Microseconds()
 		select {
 		case <-f.done:
-			err = f.err
+			err, down = f.err, true
 		default:
 		}
 		switch {
 		case err == nil && f.result.Stamp > max(l.deleted, f.deleted):
 			found[i] = Found{Record: f.result}
 		case err == nil:
-		case v.inGrace(&l, now):
-			found[i] = Found{l.Record, true}
+		case down && v.inGrace(&l, now):
+			found[i] = Found{Record: l.Record, Memory: true}
 		default:
 			failure = err
 		}
