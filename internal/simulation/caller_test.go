@@ -1,0 +1,210 @@
+package simulation
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"time"
+
+	"github.com/lastgood/lastgood/middleware"
+)
+
+// A behaviour is what the backend does with one call.
+type behaviour int
+
+const (
+	answers behaviour = iota
+	answersUnstorably
+	omitsOne  // a batch leaves an id out
+	failsHalf // a batch answers one id and fails the rest
+	fails
+	throttles
+	hangs
+	panics
+	saysGone
+	rejects
+)
+
+var errBackend = errors.New("the backend failed")
+
+type tooManyRequests struct{}
+
+func (tooManyRequests) Error() string   { return "slow down" }
+func (tooManyRequests) StatusCode() int { return 429 }
+
+func (w *world) pickBehaviour(rng *rand.Rand) behaviour {
+	outage := time.Since(w.start)/(20*time.Second)%4 == 3
+	switch n := rng.IntN(100); {
+	case n < 8:
+		return pick(rng, answersUnstorably, omitsOne, failsHalf, failsHalf, saysGone, saysGone, rejects, panics)
+	case n < 15, outage && n < 90:
+		return pick(rng, fails, fails, fails, hangs)
+	case n < 55:
+		return throttles
+	}
+	return answers
+}
+
+// pickCells favours a few, so that calls for one cell overlap. It returns the
+// user who asks, whom a shared method ignores.
+func (w *world) pickCells(rng *rand.Rand) (cells []cell, user int) {
+	few := func(n int) int { return min(rng.IntN(n), rng.IntN(n)) }
+	c := cell{Method: pick(rng, w.methods...), Key: few(numKeys)}
+	if user = 1 + few(numUsers); w.perUser[c.Method] {
+		c.User = user
+	}
+	switch c.Method {
+	case prices:
+		for _, c.Key = range rng.Perm(numKeys)[:1+rng.IntN(3)] {
+			cells = append(cells, c)
+		}
+	case payments:
+		from := rng.IntN(numSlots)
+		cells = slotsOf(c)[from : from+1+rng.IntN(numSlots-from)]
+	default:
+		cells = []cell{c}
+	}
+	return cells, user
+}
+
+// slotsOf returns the cells that share c's key.
+func slotsOf(c cell) (cells []cell) {
+	if c.Method != payments {
+		return []cell{c}
+	}
+	for c.Slot = range numSlots {
+		cells = append(cells, c)
+	}
+	return cells
+}
+
+// deleted returns the cells that a Gone or a Forget of cells deletes.
+func deleted(cells []cell) []cell {
+	if cells[0].Method == payments {
+		return slotsOf(cells[0])
+	}
+	return cells
+}
+
+func asUser(user int) context.Context {
+	return context.WithValue(context.Background(), userKey{}, userName(user))
+}
+
+// call makes one random call and records it.
+func (w *world) call(l *life, rng *rand.Rand) {
+	cells, user := w.pickCells(rng)
+	c := &call{life: l, cells: cells, entered: never, left: never}
+	ctx, cancel := context.WithCancel(asUser(user))
+	defer cancel()
+	switch rng.IntN(10) {
+	case 0:
+		c.canceled = true
+		defer time.AfterFunc(between(rng, 0, 20*time.Millisecond), cancel).Stop()
+	case 1, 2:
+		c.deadline = pick(rng, 10*time.Millisecond, 100*time.Millisecond, time.Second, 10*time.Second)
+		ctx, cancel = context.WithTimeout(ctx, c.deadline)
+		defer cancel()
+	}
+	delay := between(rng, 0, pick(rng, 0, 5*time.Millisecond, 30*time.Millisecond, 30*time.Millisecond, 1500*time.Millisecond))
+	b := w.backend(c, w.pickBehaviour(rng), delay, rand.New(rand.NewPCG(rng.Uint64(), 0)))
+
+	w.note(func(now moment) { c.invoked, w.calls = now, append(w.calls, c) })
+	r := reply{panicked: true}
+	func() {
+		defer func() {
+			if p := recover(); p != nil && p != any(errBackend) {
+				panic(p)
+			}
+		}()
+		r = l.do(ctx, cells, b)
+	}()
+	w.note(func(now moment) {
+		c.reply, c.returned = r, now
+		c.answers = cloneAnswers(r.answers)
+	})
+	// The caller owns what it was given.
+	for _, a := range r.answers {
+		if len(a.Body) > 0 {
+			a.Body[0] = scribble
+		}
+	}
+	w.sample(l)
+}
+
+func cloneAnswers(answers map[cell]answer) map[cell]answer {
+	answers = maps.Clone(answers)
+	for c, a := range answers {
+		a.Body = bytes.Clone(a.Body)
+		answers[c] = a
+	}
+	return answers
+}
+
+func (w *world) backend(c *call, does behaviour, delay time.Duration, rng *rand.Rand) backend {
+	return func(ctx context.Context) (gave map[cell]answer, err error) {
+		w.note(func(now moment) { c.entered = now })
+		if does == hangs {
+			delay = 3 * backendTimeout / 2 // the mode off has no timeout
+		}
+		err = sleep(ctx, delay)
+		w.note(func(now moment) {
+			if c.left = now; err == nil {
+				gave, err = w.answer(c, does, rng)
+				c.gave = cloneAnswers(gave)
+			}
+		})
+		if does == panics {
+			panic(errBackend)
+		}
+		return gave, err
+	}
+}
+
+// answer needs the mutex.
+func (w *world) answer(c *call, does behaviour, rng *rand.Rand) (gave map[cell]answer, err error) {
+	record := func(what string, to cell, version int) {
+		w.writes[to] = append(w.writes[to], &write{
+			life: c.life, what: what, version: version, call: c, landed: never,
+			invoked: c.invoked, began: c.entered, answered: c.left,
+		})
+	}
+	cells := c.cells
+	switch batch := c.method() == prices; {
+	case does == saysGone:
+		for _, to := range deleted(cells) {
+			record("gone", to, 0)
+		}
+		return nil, middleware.Gone(errBackend)
+	case does == rejects:
+		return nil, middleware.Rejected(errBackend)
+	case does == throttles:
+		return nil, tooManyRequests{}
+	case does == omitsOne && batch:
+		record("omitted", cells[0], 0)
+		cells = cells[1:]
+	case does == failsHalf && batch && len(cells) > 1:
+		cells, err = cells[:1], middleware.Partial(errBackend)
+	case does == fails, does == hangs, does == failsHalf, does == panics:
+		return nil, errBackend
+	}
+
+	gave = map[cell]answer{}
+	for i, to := range cells {
+		// Answers often repeat, and sometimes go back to the one before.
+		version := max(1, w.versions[to]+pick(rng, 1, 1, 1, 0, 0, -1))
+		w.versions[to] = version
+		a := newAnswer(to, version)
+		if does == answersUnstorably && i == 0 {
+			a.Hook = func() {}
+			c.unstorable++
+		}
+		if gave[to] = a; a.Hook != nil || does == answersUnstorably && to.Method == payments {
+			record("unstorable", to, 0)
+		} else {
+			record("answer", to, version)
+		}
+	}
+	return gave, err
+}

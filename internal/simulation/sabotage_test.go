@@ -1,0 +1,139 @@
+package simulation
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/middleware"
+	"github.com/lastgood/lastgood/store"
+)
+
+// A sabotage wraps each instance, or its store, in a faulty one.
+type sabotage struct {
+	store   func(store.Store) store.Store
+	service func(service) service
+}
+
+type editedWrites struct {
+	store.Store
+	edit func(*store.Mutation) (keep bool)
+}
+
+func (s editedWrites) Write(ctx context.Context, mutations []store.Mutation) []error {
+	var errs []error
+	for i, m := range mutations {
+		if m.Table != store.Catalog && !s.edit(&m) {
+			continue
+		}
+		if failed := s.Store.Write(ctx, []store.Mutation{m}); failed != nil {
+			errs = append(errs, make([]error, len(mutations)-len(errs))...)
+			errs[i] = failed[0]
+		}
+	}
+	return errs
+}
+
+func editWrites(edit func(*store.Mutation) (keep bool)) sabotage {
+	return sabotage{store: func(s store.Store) store.Store { return editedWrites{s, edit} }}
+}
+
+type editedCalls struct {
+	service
+	edit func(ctx context.Context, next service, cells []cell, b backend) reply
+}
+
+func (s editedCalls) do(ctx context.Context, cells []cell, b backend) reply {
+	return s.edit(ctx, s.service, cells, b)
+}
+
+func editCalls(edit func(ctx context.Context, next service, cells []cell, b backend) reply) sabotage {
+	return sabotage{service: func(s service) service { return editedCalls{s, edit} }}
+}
+
+type uncounted struct{ service }
+
+func (s uncounted) stats() middleware.Stats {
+	stats := s.service.stats()
+	for _, m := range stats.Methods {
+		delete(m.Skipped, "queue_full")
+	}
+	return stats
+}
+
+// sharing hands out one slice for equal fallbacks.
+func sharing() sabotage {
+	var bodies sync.Map
+	return editCalls(func(ctx context.Context, next service, cells []cell, b backend) reply {
+		r := next.do(ctx, cells, b)
+		for c, a := range r.answers {
+			if r.result.Origin == middleware.Fallback {
+				body, _ := bodies.LoadOrStore(a.Version, a.Body)
+				a.Body = body.([]byte)
+				r.answers[c] = a
+			}
+		}
+		return r
+	})
+}
+
+func TestTheCheckerCatchesEachBrokenGuarantee(t *testing.T) {
+	for _, test := range []struct {
+		name     string
+		breaks   guarantee
+		says     string
+		sabotage sabotage
+	}{
+		{"users share entries", onlyRealAnswers, "got", editCalls(func(ctx context.Context, next service, cells []cell, b backend) reply {
+			return next.do(context.WithValue(ctx, userKey{}, "everyone"), cells, b)
+		})},
+		{"a byte of a value changes", onlyRealAnswers, "got", editWrites(func(m *store.Mutation) bool {
+			if cell, err := codec.ParseCell(m.Cell); err == nil {
+				cell.Value = bytes.Replace(cell.Value, []byte("cccc"), []byte("cccd"), 1)
+				m.Cell = cell.Append(nil) // with a checksum to match
+			}
+			return true
+		})},
+		{"the last write to arrive wins", newestWins, "in spite of", editWrites(func(m *store.Mutation) bool {
+			m.Stamp = time.Now().UnixMicro()
+			return true
+		})},
+		{"deletes are ignored", newestWins, "in spite of [forget", editWrites(func(m *store.Mutation) bool { return m.Op != store.Delete })},
+		{"erasures are ignored", newestWins, "in spite of [erase", editWrites(func(m *store.Mutation) bool { return m.Op != store.DeleteRange })},
+		{"an age is a millisecond short", ageIsTrue, "older than it says", editCalls(func(ctx context.Context, next service, cells []cell, b backend) reply {
+			r := next.do(ctx, cells, b)
+			r.result.Age -= time.Millisecond
+			return r
+		})},
+		{"a good call waits for the store", storeCannotHurt, "the backend took", editCalls(func(ctx context.Context, next service, cells []cell, b backend) reply {
+			r := next.do(ctx, cells, b)
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			_ = next.(*instance).cache.Flush(ctx)
+			return r
+		})},
+		{"callers share a value", nothingIsShared, "another caller's change", sharing()},
+		{"a key is stored as it is", keysAreHashed, "was sent", editWrites(func(m *store.Mutation) bool {
+			m.Key.Row = slices.Concat(m.Key.Row, []byte(keyName(0)))
+			return true
+		})},
+		{"some writes vanish", nothingIsSilent, "was not served", editWrites(func(m *store.Mutation) bool { return m.Op != store.Put || m.Stamp/1000%8 != 0 })},
+		{"drops are not counted", nothingIsSilent, "was not served", sabotage{service: func(s service) service { return uncounted{s} }}},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			for seed := range uint64(30) {
+				if slices.ContainsFunc(violationsOf(t, seed, test.sabotage, tally{}), func(v violation) bool {
+					return v.guarantee == test.breaks && strings.Contains(v.text, test.says)
+				}) {
+					return
+				}
+			}
+			t.Errorf("the checker found no violation of %q", test.breaks)
+		})
+	}
+}

@@ -1,0 +1,42 @@
+package simulation
+
+import (
+	"flag"
+	"testing"
+	"testing/synctest"
+)
+
+var (
+	operations = flag.Int("operations", 20*operationsOfSeed, "how many operations to simulate, rounded up to whole seeds")
+	firstSeed  = flag.Uint64("seed", 1, "the first seed")
+)
+
+func violationsOf(t *testing.T, seed uint64, s sabotage, seen tally) []violation {
+	t.Helper()
+	var w *world
+	synctest.Test(t, func(*testing.T) { w = simulate(seed, s) })
+	return w.check(seen)
+}
+
+func TestTheGuaranteesHoldUnderRandomFaults(t *testing.T) {
+	seen, done, failures := tally{}, 0, 0
+	for seed := *firstSeed; done < *operations && failures < 5; seed++ {
+		if violations := violationsOf(t, seed, sabotage{}, seen); len(violations) > 0 {
+			t.Errorf("seed %d has %d violations; the first is of %q:\n%s", seed, len(violations), violations[0].guarantee, violations[0].text)
+			failures++
+		}
+		done += operationsOfSeed
+	}
+	t.Logf("%d operations: %v", done, seen)
+	if done < 20*operationsOfSeed {
+		return
+	}
+	for _, path := range []string{
+		"fallbacks from memory", "fallbacks from store", "fallbacks of prices", "fallbacks of payments", "misses",
+		"queue_full", "delete_lost", "closed", "bad_value", "store_error", "purged",
+	} {
+		if seen[path] == 0 {
+			t.Errorf("the script never led to %q", path)
+		}
+	}
+}
