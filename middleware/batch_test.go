@@ -1,0 +1,90 @@
+package middleware_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/middleware"
+)
+
+type prices struct {
+	*testing.T
+	*middleware.Batch[int, string]
+}
+
+func newPrices(t *testing.T, cache *middleware.Cache) prices {
+	return prices{t, must(middleware.NewBatch[int, string](cache, "prices", perUser, nil))}
+}
+
+// ask makes a call whose backend returns answer and err, and checks what comes back.
+func (p prices) ask(ids []int, answer map[int]string, err error, want map[int]string, missing ...int) middleware.Result {
+	p.Helper()
+	got, res, gotErr := p.Do(asUser(p.Context(), "u"), ids, func(context.Context, []int) (map[int]string, error) { return answer, err })
+	equal(p.T, "items", got, want)
+	if m, ok := errors.AsType[*middleware.MissingError[int]](gotErr); ok {
+		equal(p.T, "missing", m.IDs, missing)
+		if !errors.Is(gotErr, statusError(429)) {
+			p.Fatalf("%v does not wrap the backend's error", gotErr)
+		}
+	} else if missing != nil || gotErr != nil && res.Origin != middleware.Backend {
+		p.Fatalf("got error %v, want %v missing", gotErr, missing)
+	}
+	return res
+}
+
+type byID = map[int]string
+
+func TestBatchNeverAskedIsAnsweredFromEarlierOnes(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, location string) {
+		opts := middleware.Options{ReadTimeout: time.Minute}
+		cache, _ := newCache(t, teststore.Open(t, location), opts)
+		p := newPrices(t, cache)
+		p.ask([]int{1, 2}, byID{1: "a", 2: "b", 9: "not asked"}, nil, byID{1: "a", 2: "b", 9: "not asked"})
+		p.ask([]int{3, 4}, byID{3: "c", 4: "d"}, nil, byID{3: "c", 4: "d"})
+		p.ask([]int{2, 4}, byID{2: "B"}, nil, byID{2: "B"})
+		check(t, cache.Flush(t.Context()))
+
+		cache, _ = newCache(t, teststore.Open(t, location), opts)
+		p = newPrices(t, cache)
+		res := p.ask([]int{3, 2, 1, 3}, nil, statusError(429), byID{1: "a", 2: "B", 3: "c"})
+		equal(t, "origin", res.Origin, middleware.Fallback)
+		p.ask([]int{9, 1, 4}, nil, statusError(429), byID{1: "a"}, 9, 4)
+		check(t, p.Forget(asUser(t.Context(), "u"), 1, 2))
+		equal(t, "origin", p.ask([]int{1, 2}, nil, statusError(429), nil, 1, 2).Origin, middleware.None)
+		if got, _, _ := p.Do(asUser(t.Context(), "v"), []int{3}, func(context.Context, []int) (byID, error) { return nil, errDown }); got != nil {
+			t.Fatalf("another user was given %v", got)
+		}
+	})
+}
+
+func TestPartlyFailedBatchRecordsNothingAsNotFound(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		cache, _ := newCache(t, mem, opts)
+		p := newPrices(t, cache)
+		p.ask([]int{1, 2}, byID{1: "a", 2: "b"}, nil, byID{1: "a", 2: "b"})
+		time.Sleep(time.Minute)
+		p.ask([]int{1, 2, 3}, byID{1: "half-filled"}, statusError(429), byID{1: "a", 2: "b"}, 3)
+		res := p.ask([]int{1, 2, 3}, byID{1: "A"}, middleware.Partial(statusError(429)), byID{1: "A", 2: "b"}, 3)
+		equal(t, "age of the oldest item", res.Age, time.Minute)
+		p.ask([]int{1, 2}, nil, statusError(429), byID{1: "A", 2: "b"})
+
+		p.ask([]int{1}, nil, statusError(403), nil)
+		p.ask([]int{1, 2}, nil, statusError(429), byID{2: "b"}, 1)
+	})
+}
+
+func TestReversedBatchAsksTheBackendUnlessWhole(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		cache, _ := newCache(t, mem, opts)
+		p := newPrices(t, cache)
+		check(t, cache.SetMode(t.Context(), "prices", middleware.ModeReversed, time.Hour))
+		p.ask([]int{1}, byID{1: "a"}, nil, byID{1: "a"})
+		p.ask([]int{1}, byID{1: "unasked"}, nil, byID{1: "a"})
+		p.ask([]int{1, 2}, nil, statusError(429), byID{1: "a"}, 2)
+		p.ask([]int{1, 2}, byID{1: "A", 2: "b"}, nil, byID{1: "A", 2: "b"})
+	})
+}
