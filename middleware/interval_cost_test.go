@@ -116,6 +116,7 @@ func slides() int {
 }
 
 func TestSlidingWindowsStayBelowTheTombstoneWarning(t *testing.T) {
+	t.Parallel()
 	location := teststore.Cassandra(t)
 	s := &metered{Store: teststore.Open(t, location)}
 	instances := []ledger{newLedger(t, s, nil), newLedger(t, teststore.Open(t, location), nil)}
@@ -123,8 +124,8 @@ func TestSlidingWindowsStayBelowTheTombstoneWarning(t *testing.T) {
 	var end time.Time
 	for i := range 10_000 {
 		end = dayN(30).Add(time.Duration(i) * slide)
-		l := instances[i/10%2]
-		if l.fetch(end.Add(-30*day), end, every(step, end.Add(-30*day), end)); i%10 == 9 {
+		l := instances[i/20%2]
+		if l.fetch(end.Add(-30*day), end, every(step, end.Add(-30*day), end)); i%20 == 19 {
 			check(t, l.cache.Flush(l.ctx))
 		}
 	}

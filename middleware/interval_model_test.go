@@ -156,4 +156,3 @@ func TestIntervalsMatchAModel(t *testing.T) {
 		}
 	})
 }
-

@@ -107,7 +107,7 @@ func TestLostDeleteStillHidesItsEntry(t *testing.T) {
 		r.save("k", 1)
 		r.flush()
 		mem.Fail(errStore, memstore.Write)
-		for _, id := range strings.Split("abcdefghijk", "") {
+		for id := range strings.SplitSeq("abcdefghijk", "") {
 			_, _, _ = r.accounts.Do(t.Context(), id, failing(statusError(404)))
 		}
 		mem.Heal()

@@ -127,7 +127,8 @@ func keyPrefix(table string, perUser bool) []byte {
 func (t *Table) BeginKey(scratch []byte, user string) []byte {
 	key := append(scratch[:0], t.keyPrefix...)
 	if t.PerUser {
-		key = append(binary.AppendUvarint(key, uint64(len(user))), user...)
+		key = binary.AppendUvarint(key, uint64(len(user)))
+		key = append(key, user...)
 	}
 	return key
 }

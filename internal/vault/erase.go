@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lastgood/lastgood/store"
 )
@@ -89,7 +90,7 @@ func (v *Vault) EraseUser(ctx context.Context, user string) error {
 func (v *Vault) eraseFrom(ctx context.Context, r Registration, user ID, stamp int64) error {
 	keys := make([]store.Key, userBuckets)
 	for bucket := range keys {
-		keys[bucket].Partition = append(user[:len(user):len(user)], byte(bucket))
+		keys[bucket].Partition = slices.Concat(user[:], []byte{byte(bucket)})
 	}
 	mutations := make([]store.Mutation, len(keys))
 	var rows store.Range

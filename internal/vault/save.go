@@ -166,7 +166,7 @@ func (t *Table) direct(ctx context.Context, mutations []store.Mutation) error {
 		return t.v.apply(ctx, mutations...)
 	})
 	if errors.Is(err, store.ErrNoTable) && t.Refusal() != nil {
-		return nil // only deletes are written then, and there is nothing to delete
+		return nil //nolint:nilerr // only deletes are written then, and there is nothing to delete
 	}
 	return err
 }

@@ -168,7 +168,7 @@ func (t *Table) reader(ctx context.Context, id codec.LayoutID) (reader, error) {
 			return reader{}, err
 		}
 		// Not remembered, since its writer may yet restore it.
-		return reader{err: err}, nil
+		return reader{err: err}, nil //nolint:nilerr // the store did answer
 	}
 	var rd reader
 	rd.decoder, rd.err = t.NewReader(layout)
