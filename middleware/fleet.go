@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/termtext"
 	"github.com/lastgood/lastgood/internal/vault"
 )
 
@@ -89,26 +91,29 @@ func (c *Cache) order(ctx context.Context, method string, o vault.Order) error {
 			return err
 		}
 	}
-	tables := map[string]string{}
-	known, err := c.registrations(ctx)
+	known, err := c.vault.Registrations(ctx)
 	if err != nil {
 		return err
 	}
-	for _, r := range known {
-		tables[r.Method] = r.Table
-	}
 	for _, m := range c.cores() {
-		tables[m.name] = m.options.Table
+		known = append(known, vault.Registration{Method: m.name, Table: m.options.Table})
 	}
-	if o.Table = tables[method]; o.Table == "" {
-		names := make([]string, 0, len(tables))
-		for name := range tables {
-			names = append(names, name)
+	// During a deploy that changes its table, or after a rollback, a method has two.
+	names, tables := map[string]bool{}, map[string]bool{}
+	for _, r := range known {
+		if names[termtext.Inert(r.Method)] = true; r.Method == method {
+			tables[r.Table] = true
 		}
-		slices.Sort(names)
-		return fmt.Errorf("there is no method %q; the store has: %s", method, cmp.Or(strings.Join(names, ", "), "none"))
 	}
-	return c.vault.Order(ctx, o)
+	if len(tables) == 0 {
+		return fmt.Errorf("there is no method %q; the store has: %s", method, cmp.Or(strings.Join(slices.Sorted(maps.Keys(names)), ", "), "none"))
+	}
+	for o.Table = range tables {
+		if err := c.vault.Order(ctx, o); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // registrations returns the latest registration of each method, by name.

@@ -74,9 +74,8 @@ type Options struct {
 }
 
 const (
-	minSecretBytes = 16
-	keyBytes       = 32
-	minQueueBytes  = 1 << 10
+	keyBytes      = 32
+	minQueueBytes = 1 << 10
 )
 
 // problems collects what is wrong with a set of options.
@@ -115,9 +114,9 @@ func (o Options) config() (vault.Config, error) {
 	p.refuse(o.MemoryBytes > 0 && c.MemoryTrust > c.MemoryGrace, "MemoryTrust (%v) is longer than MemoryGrace (%v); raise MemoryGrace", c.MemoryTrust, c.MemoryGrace)
 	p.refuse(c.QueueBytes < minQueueBytes, "QueueBytes is %d; give at least %d, or 0 for the default", o.QueueBytes, minQueueBytes)
 	// An empty secret that is not nil is an environment variable that was not set.
-	p.refuse(o.Secret != nil && len(o.Secret) < minSecretBytes, "Secret has %d bytes; give at least %d random ones, or nil for none", len(o.Secret), minSecretBytes)
+	p.refuse(o.Secret != nil && len(o.Secret) < vault.MinSecretBytes, "Secret has %d bytes; give at least %d random ones, or nil for none", len(o.Secret), vault.MinSecretBytes)
 	for i, secret := range o.OldSecrets {
-		p.refuse(len(secret) < minSecretBytes, "OldSecrets[%d] has %d bytes, but a secret has at least %d", i, len(secret), minSecretBytes)
+		p.refuse(len(secret) < vault.MinSecretBytes, "OldSecrets[%d] has %d bytes, but a secret has at least %d", i, len(secret), vault.MinSecretBytes)
 	}
 	for i, key := range o.EncryptionKeys {
 		p.refuse(len(key) != keyBytes, "EncryptionKeys[%d] has %d bytes; give %d random ones", i, len(key), keyBytes)

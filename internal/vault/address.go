@@ -80,6 +80,9 @@ type hasher struct {
 
 const noSecret = "none"
 
+// MinSecretBytes is the length of the shortest secret.
+const MinSecretBytes = 16
+
 type mac struct {
 	hash.Hash
 	sum [sha256.Size]byte

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/lastgood/lastgood/store"
@@ -28,6 +29,9 @@ func (id *ID) UnmarshalText(text []byte) error {
 	return err
 }
 
+// ErrUnknownSecret means that an erasure could not find its user in some table.
+var ErrUnknownSecret = errors.New("a secret that was not given")
+
 func erasureRow(stamp int64) string { return fmt.Sprintf("%020d", stamp) }
 
 // EraseUser removes user from every per-user table in the catalogue.
@@ -35,31 +39,21 @@ func (v *Vault) EraseUser(ctx context.Context, user string) error {
 	if v.ctx.Err() != nil {
 		return ErrClosed
 	}
-	e := erasure{Stamp: v.clock.barrier(), Users: map[string]ID{}}
+	stamp, hashes := v.clock.barrier(), map[string]ID{}
 	for fingerprint, h := range v.hashers {
-		e.Users[fingerprint] = h.user(nil, user)
+		hashes[fingerprint] = h.user(nil, user)
 	}
 	hide := func() {
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		v.memory.addDrop(e.Users[v.hasher.fingerprint], e.Stamp, v.Now())
+		v.memory.addDrop(hashes[v.hasher.fingerprint], stamp, v.Now())
 	}
 	hide()
 	defer hide()
 
-	log := func() error {
-		return v.putRecord(ctx, partitionErasures, fmt.Sprintf("%s/%x", erasureRow(e.Stamp), v.instance), e, 2*maxQueued)
-	}
-	err := log()
-	if errors.Is(err, store.ErrNoTable) {
-		if err = v.awaitRound(ctx, nil); err == nil {
-			err = log()
-		}
-	}
-	if err != nil {
+	if err := v.logErasure(ctx, erasure{stamp, maps.Clone(hashes)}); err != nil {
 		return err
 	}
-
 	known, err := v.Registrations(ctx)
 	if err != nil {
 		return err
@@ -69,22 +63,44 @@ func (v *Vault) EraseUser(ctx context.Context, user string) error {
 		if !r.PerUser {
 			continue
 		}
-		id, ok := e.Users[r.Secret]
+		id, ok := hashes[r.Secret]
 		if !ok {
-			errs = append(errs, fmt.Errorf("method %s was written with a secret (fingerprint %s) that was not given; add it to the old secrets and erase again", r.Method, r.Secret))
+			errs = append(errs, fmt.Errorf("method %q was written with %w (fingerprint %q); add it to the old secrets and erase again", r.Method, ErrUnknownSecret, r.Secret))
 			continue
 		}
-		err := v.eraseFrom(ctx, r, id, e.Stamp)
+		err := v.eraseFrom(ctx, r, id, stamp)
 		if err == nil && r.Paged {
 			// A merge may have rewritten the user's answers since the stamp was taken.
 			// Now that the floor is in place none can, so a second pass gets their bytes.
 			err = v.eraseFrom(ctx, r, id, v.clock.barrier())
 		}
 		if err != nil {
-			errs = append(errs, fmt.Errorf("method %s: %w", r.Method, err))
+			errs = append(errs, fmt.Errorf("method %q: %w", r.Method, err))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (v *Vault) logErasure(ctx context.Context, e erasure) error {
+	known, err := v.Registrations(ctx)
+	if err != nil {
+		return err
+	}
+	// Where any secret is in use, the plain hash would undo it. A new table with
+	// no secret then gives up all its older writes instead of this user's.
+	if len(e.Users) > 1 || slices.ContainsFunc(known, func(r Registration) bool { return r.Secret != noSecret }) {
+		delete(e.Users, noSecret)
+	}
+	put := func() error {
+		return v.putRecord(ctx, partitionErasures, fmt.Sprintf("%s/%x", erasureRow(e.Stamp), v.instance), e, 2*maxQueued)
+	}
+	if err := put(); !errors.Is(err, store.ErrNoTable) {
+		return err
+	}
+	if err := v.awaitRound(ctx, nil); err != nil {
+		return err
+	}
+	return put()
 }
 
 func (v *Vault) eraseFrom(ctx context.Context, r Registration, user ID, stamp int64) error {
