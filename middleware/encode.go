@@ -3,8 +3,6 @@ package middleware
 import (
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
 	"sync"
 
 	"github.com/lastgood/lastgood/codec"
@@ -95,24 +93,4 @@ func (b *base[K, S]) forget(ctx context.Context, keys ...K) error {
 		}
 	}
 	return failed("forget in "+b.name, b.table.Forget(ctx, addresses...))
-}
-
-// keyParts returns the fields of a struct key that tell it from other keys.
-// A field that an option leaves out of the key is not among them.
-func (b *base[K, S]) keyParts(key K) map[string]string {
-	v := reflect.ValueOf(&key).Elem()
-	if v.Kind() != reflect.Struct {
-		return nil
-	}
-	parts := map[string]string{}
-	for i := range v.NumField() {
-		if field := v.Type().Field(i); field.IsExported() {
-			var alone K
-			reflect.ValueOf(&alone).Elem().Field(i).Set(v.Field(i))
-			if encoded, err := b.keys.Append(nil, alone); err == nil {
-				parts[fmt.Sprintf("field %s", field.Name)] = string(encoded)
-			}
-		}
-	}
-	return parts
 }

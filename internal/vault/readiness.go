@@ -17,7 +17,7 @@ import (
 const (
 	samplePeriod = 10 * time.Second
 	sampleLife   = 5 * time.Minute
-	maxSamples   = 2048
+	maxSamples   = 4096
 	maxProbes    = 2048
 	// minSamples is the least that a method gets of a period's samples, and the
 	// least from which a part of the key is called unique.
@@ -51,8 +51,7 @@ type sampler struct {
 	budget          *atomic.Int64
 
 	mu      sync.Mutex
-	ring    []Sample
-	next    int
+	samples []Sample
 	started int64
 	warned  bool
 }
@@ -91,7 +90,9 @@ func (t *Table) Probe(s *Sample, parts map[string]string, a *Address, read func(
 	if a != nil {
 		v.lookup(a, &l)
 	}
-	if l.Stamp == 0 && len(v.probes) < maxProbes {
+	// Past its grace, an entry in memory is served only if the store answers.
+	known := v.inGrace(&l, s.at)
+	if !known && len(v.probes) < maxProbes {
 		v.probes = append(v.probes, func(ctx context.Context) {
 			at, ok := read(ctx)
 			t.record(s, at, ok)
@@ -101,7 +102,7 @@ func (t *Table) Probe(s *Sample, parts map[string]string, a *Address, read func(
 		return
 	}
 	v.mu.Unlock()
-	t.record(s, l.At, l.Stamp != 0 && t.WouldServe(l.Stamp, l.At, s.at))
+	t.record(s, l.At, known && t.WouldServe(l.Stamp, l.At, s.at))
 }
 
 // Stored is a read for [Table.Probe]: it asks the store alone and keeps nothing.
@@ -141,23 +142,56 @@ func (v *Vault) runProbes(probes []func(context.Context)) {
 }
 
 func (t *Table) record(sample *Sample, at int64, hit bool) {
-	sample.hit, sample.age = hit, Duration(max(0, sample.at-at))
+	sample.hit, sample.age = hit && t.Refusal() == nil, Duration(max(0, sample.at-at))
 	s := &t.sampler
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.ring) < maxSamples {
-		s.ring = append(s.ring, *sample)
-		return
+	if len(s.samples) == maxSamples {
+		s.samples = thin(recent(s.samples, sample.at))
 	}
-	s.ring[s.next] = *sample
-	s.next = (s.next + 1) % maxSamples
+	s.samples = append(s.samples, *sample)
+}
+
+// recent drops the samples that are too old, in place.
+func recent(samples []Sample, now int64) []Sample {
+	return slices.DeleteFunc(samples, func(s Sample) bool { return now-s.at > sampleLife.Microseconds() })
+}
+
+// thin makes room without bias: of each run of light samples it keeps one, chosen
+// by weight, to stand for them all. Dropping the oldest instead would make a busy
+// instance report on less time, and so on less traffic, than a quiet one.
+func thin(samples []Sample) []Sample {
+	const target = maxSamples * 3 / 4
+	if len(samples) <= target {
+		return samples
+	}
+	var total float64
+	for _, s := range samples {
+		total += s.weight
+	}
+	kept, run := samples[:0], Sample{}
+	for _, s := range samples {
+		weight := run.weight + s.weight
+		if rand.Float64()*weight < s.weight {
+			run = s
+		}
+		if run.weight = weight; weight >= total/target {
+			kept, run = append(kept, run), Sample{}
+		}
+	}
+	if run.weight > 0 {
+		kept = append(kept, run)
+	}
+	clear(samples[len(kept):])
+	return kept
 }
 
 // Readiness sums up the samples of the last few minutes.
 func (t *Table) Readiness(now int64) Readiness {
 	t.sampler.mu.Lock()
-	samples := slices.DeleteFunc(slices.Clone(t.sampler.ring), func(s Sample) bool { return now-s.at > sampleLife.Microseconds() })
+	samples := slices.Clone(t.sampler.samples)
 	t.sampler.mu.Unlock()
+	samples = recent(samples, now)
 
 	r := Readiness{Samples: len(samples)}
 	var hits float64
