@@ -14,6 +14,9 @@ import (
 // Adapter is for this module's other packages. It is not part of the stable API.
 func (m *Method[K, V]) Adapter() adapter.Method[K, V] { return handle[K, V]{m} }
 
+// Adapter is for this module's other packages. It is not part of the stable API.
+func (c *Cache) Adapter() *vault.Vault { return c.vault }
+
 type handle[K, V any] struct{ m *Method[K, V] }
 
 func (h handle[K, V]) Do(ctx context.Context, ac adapter.Call[V]) (V, adapter.Served, error) {

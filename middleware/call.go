@@ -123,7 +123,7 @@ func decide[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, e
 	}
 	if c.cache.warming.Load() > 0 {
 		if c.warm, _ = ctx.Value(warmKey{}).(*warmCall); c.warm != nil {
-			return warmUp[V](ctx, c, q, mode)
+			return warmUp[V](ctx, c, q)
 		}
 	}
 	if s := c.table.Sample(c.now); s != nil {

@@ -14,7 +14,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/vault"
 )
+
+const maxWarmConcurrency = 100_000
 
 // WarmOptions configures [Warm]. A zero field means its default.
 type WarmOptions struct {
@@ -64,13 +67,13 @@ func (r WarmReport) Done() int { return r.Saved + r.Fresh + r.Failed }
 // queue, and fail while the method's mode is open or off.
 //
 // Warm returns when the answers are in the store, or when ctx ends. Items that
-// fail are in the report, not in the error.
+// fail are in the report, not in the error. If call panics, so does Warm.
 func Warm[T any](ctx context.Context, cache *Cache, items iter.Seq[T], call func(context.Context, T) error, opts *WarmOptions) (WarmReport, error) {
 	o := orZero(opts)
 	var p problems
 	p.refuse(cache == nil || items == nil || call == nil, "the cache, the items and the func must not be nil")
 	p.refuse(o.Rate < 0 || math.IsNaN(o.Rate) || math.IsInf(o.Rate, 0), "Rate is %v; give the calls a second that the backend can spare", o.Rate)
-	p.refuse(o.Concurrency < 0, "Concurrency is %d; give a positive number, or 0 for the default", o.Concurrency)
+	p.refuse(o.Concurrency < 0 || o.Concurrency > maxWarmConcurrency, "Concurrency is %d; give between 1 and %d, or 0 for the default", o.Concurrency, maxWarmConcurrency)
 	p.duration("SkipFresherThan", o.SkipFresherThan, 0)
 	p.duration("RepeatAfter", o.RepeatAfter, 0)
 	if len(p) > 0 {
@@ -83,10 +86,13 @@ func Warm[T any](ctx context.Context, cache *Cache, items iter.Seq[T], call func
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	// A burst of 20 ms of calls makes up for timers that fire late.
-	w := &warming{options: o, stop: stop, limiter: rate.NewLimiter(rate.Limit(o.Rate), 1+int(min(o.Rate/50, 1<<20)))}
+	w := &warming{options: o, stop: stop, within: ctx.Value(backendKey{}), limiter: rate.NewLimiter(rate.Limit(o.Rate), 1+int(min(o.Rate/50, 1<<20)))}
 	w.report.Failures, w.report.Examples = map[string]int{}, map[string]error{}
 	for {
 		warmPass(ctx, w, items, call)
+		if w.panicked != nil {
+			panic(w.panicked)
+		}
 		err := context.Cause(ctx)
 		if err == nil {
 			err = cache.vault.Flush(ctx)
@@ -101,6 +107,7 @@ func Warm[T any](ctx context.Context, cache *Cache, items iter.Seq[T], call func
 		select {
 		case <-time.After(o.RepeatAfter):
 		case <-ctx.Done():
+			return report, failed("warm", context.Cause(ctx))
 		}
 	}
 }
@@ -112,6 +119,12 @@ func warmPass[T any](ctx context.Context, w *warming, items iter.Seq[T], call fu
 	defer close(queue)
 	for range w.options.Concurrency {
 		workers.Go(func() {
+			returned := false
+			defer func() {
+				if !returned {
+					w.abort(recover())
+				}
+			}()
 			for item := range queue {
 				if ctx.Err() != nil {
 					continue
@@ -121,6 +134,7 @@ func warmPass[T any](ctx context.Context, w *warming, items iter.Seq[T], call fu
 					w.count(wc, err)
 				}
 			}
+			returned = true
 		})
 	}
 	for item := range items {
@@ -137,12 +151,25 @@ type warming struct {
 	options WarmOptions
 	limiter *rate.Limiter
 	stop    context.CancelCauseFunc
+	within  any // the backend call that Warm itself runs in, if any
 
 	mu        sync.Mutex
 	report    WarmReport
 	paced     time.Time // when the limit last changed
 	reported  time.Time
 	reporting atomic.Bool
+	panicked  any
+}
+
+// abort ends the warm-up for a worker that panicked or exited. The panic moves to
+// Warm's caller, who can recover; on the worker it would end a serving instance.
+func (w *warming) abort(panicked any) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.panicked == nil {
+		w.panicked = panicked
+	}
+	w.stop(errWarmExit)
 }
 
 // warmCall is what the wrapped calls for one item came to. The mutex of its
@@ -159,13 +186,14 @@ type warmKey struct{}
 var (
 	errWarmOff  = errors.New("lastgood: the method is off or could not migrate, so nothing would be saved")
 	errWarmIdle = errors.New("the func made no wrapped call with the context that it was given")
+	errWarmExit = errors.New("the func exited its goroutine")
 )
 
 // warmUp is how the engine makes a call for Warm.
-func warmUp[V any, Q question[V]](ctx context.Context, c *call, q Q, mode Mode) (value V, err error) {
+func warmUp[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, err error) {
 	c.State = breaker.Forced
 	if young := c.warm.options.SkipFresherThan; young > 0 && c.keyless.cause == nil && !c.off {
-		if stored, h := q.load(ctx, reading{now: c.now}); h.whole() && c.now-h.at < young.Microseconds() {
+		if stored, h := q.load(vault.Bulk(ctx), reading{now: c.now}); h.whole() && c.now-h.at < young.Microseconds() {
 			c.served(h, ReasonReversed, nil)
 			return stored, nil
 		}
@@ -174,25 +202,39 @@ func warmUp[V any, Q question[V]](ctx context.Context, c *call, q Q, mode Mode) 
 		c.warm.stop(err)
 	}
 	if err == nil {
-		err = c.warm.limiter.Wait(ctx)
+		err = c.warm.pace(ctx)
 	}
-	switch {
+	// The wait may have been long, and an operator may have stepped in.
+	c.now = c.vault.Now()
+	switch mode := c.mode(c.now); {
 	case err != nil:
-		// The limiter also refuses a wait that would pass the deadline.
-		if _, hasDeadline := ctx.Deadline(); hasDeadline && !errors.Is(err, ErrClosed) {
-			<-ctx.Done()
-			err = ctx.Err()
-		}
 		c.Reason = ReasonCanceled
 	case mode == ModeOpen:
 		c.Reason, err = ReasonOpen, errHeldOpen
-	case c.off:
+	case mode == ModeOff, c.table.Refusal() != nil:
 		err = cmp.Or(c.table.Refusal(), errWarmOff)
 	default:
-		c.now = c.vault.Now()
+		c.off = false
 		return ask[V](ctx, c, q, breaker.Permit{}, c.budget(ctx), false)
 	}
 	return value, err
+}
+
+// pace waits for a call's turn.
+func (w *warming) pace(ctx context.Context) error {
+	// A call from inside a backend func would wait on that func's timeout, so it
+	// goes at once, and the next call waits for both.
+	if ctx.Value(backendKey{}) != w.within {
+		w.limiter.Reserve()
+		return nil
+	}
+	err := w.limiter.Wait(ctx)
+	if _, hasDeadline := ctx.Deadline(); err != nil && hasDeadline {
+		// The limiter refuses at once a wait that would pass the deadline.
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	return err
 }
 
 func (w *warmCall) notSaved(problem unsaved) {

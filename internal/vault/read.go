@@ -31,6 +31,11 @@ type Found struct {
 	AtOnce bool // there was no wait, so the caller's reading of the clock stands
 }
 
+type bulkKey struct{}
+
+// Bulk marks the reads under ctx as a warm-up's, which add nothing to the LRU tier.
+func Bulk(ctx context.Context) context.Context { return context.WithValue(ctx, bulkKey{}, true) }
+
 // A flight is one address being checked against the store, for all who ask.
 type flight struct {
 	address Address
@@ -248,7 +253,7 @@ func (t *Table) fly(ctx context.Context, flights []*flight, began int64) {
 	for _, f := range flights {
 		f.err = errReadAborted
 	}
-	defer t.land(flights, began)
+	defer t.land(flights, began, ctx.Value(bulkKey{}) != nil)
 
 	err := guard(func() error { return t.check(ctx, flights) })
 	v.stalled.Store(err != nil && ctx.Err() != nil)
@@ -331,7 +336,7 @@ func (t *Table) get(ctx context.Context, keys []store.Key) (entries []store.Entr
 }
 
 // land brings memory up to date with what the flights learnt.
-func (t *Table) land(flights []*flight, began int64) {
+func (t *Table) land(flights []*flight, began int64, bulk bool) {
 	v := t.v
 	var l local
 	v.mu.Lock()
@@ -352,7 +357,7 @@ func (t *Table) land(flights []*flight, began int64) {
 				w.checked = began
 			}
 		}
-		if f.result.Stamp > l.deleted {
+		if f.result.Stamp > l.deleted && (!bulk || l.cached != nil) {
 			v.memory.set(a, l.cached, f.result, began)
 		} else {
 			v.memory.remove(a.id)
