@@ -1,0 +1,187 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/migrate"
+	"github.com/lastgood/lastgood/internal/storeurl"
+	"github.com/lastgood/lastgood/internal/termtext"
+	"github.com/lastgood/lastgood/middleware"
+	"github.com/lastgood/lastgood/store"
+)
+
+const storeVariable = "LASTGOOD_STORE"
+
+// storeFlags are those of every command that talks to a store.
+type storeFlags struct {
+	location string
+	timeout  time.Duration
+	asJSON   bool
+	yes      bool
+}
+
+func (f *storeFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.location, "store", "", "the store's `PATH` or cassandra:// URL (default $"+storeVariable+", which is the place for a URL with a password)")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 30*time.Second, "how long to wait for the store at each step")
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print the result as JSON")
+}
+
+func (f *storeFlags) addWithConfirmationTo(cmd *cobra.Command) {
+	f.addTo(cmd)
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask for confirmation")
+}
+
+// A connection is a store that a service has used, and a cache on it that
+// cannot change the schema.
+type connection struct {
+	*storeFlags
+	cmd    *cobra.Command
+	store  store.Store
+	schema codec.Schema
+	cache  *middleware.Cache
+}
+
+var urlWithPassword = regexp.MustCompile(`://[^:@]*:.*@`)
+
+// connect runs use with the store open.
+func (f *storeFlags) connect(cmd *cobra.Command, secrets [][]byte, use func(*connection) error) (err error) {
+	location := cmp.Or(f.location, os.Getenv(storeVariable))
+	switch {
+	case location == "" || cmd.Flags().Changed("store") && f.location == "":
+		return errors.New("name the store with --store PATH or --store cassandra://host:9042/keyspace, or set " + storeVariable)
+	case urlWithPassword.MatchString(f.location):
+		return errors.New("--store has a password, which other users of this machine can see; put the URL in " + storeVariable + " instead")
+	case f.timeout <= 0:
+		return errors.New("--timeout must be positive, such as 30s")
+	}
+	c := &connection{storeFlags: f, cmd: cmd}
+	if c.store, err = storeurl.Open(location, false); err != nil {
+		return err
+	}
+	c.cache, err = middleware.New(c.store, &middleware.Options{NoDDL: true, OldSecrets: secrets, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return errors.Join(err, c.store.Close())
+	}
+	defer func() {
+		if err = errors.Join(err, c.cache.Close()); err != nil {
+			// It may quote the store, and main adds the prefix.
+			err = errors.New(termtext.InertLines(strings.TrimPrefix(err.Error(), "lastgood: ")))
+		}
+	}()
+	if err := c.step(c.readSchema); err != nil {
+		return err
+	}
+	return use(c)
+}
+
+func (c *connection) readSchema(ctx context.Context) (err error) {
+	if c.schema, err = c.store.Schema(ctx); err != nil {
+		return err
+	}
+	if !slices.Contains(c.schema.Tables, codec.Table{Name: store.Catalog}) {
+		return errors.New("no service has used this store; check the path or the keyspace")
+	}
+	return migrate.Check(ctx, c.store)
+}
+
+// step bounds one use of the store. The wait for a confirmation is not one.
+func (c *connection) step(run func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(c.cmd.Context(), c.timeout)
+	defer cancel()
+	err := run(ctx)
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w; the store did not answer within --timeout (%v), and the command is safe to repeat", err, c.timeout)
+	}
+	return err
+}
+
+// methods returns the named methods of the store, or all if none is named.
+func (c *connection) methods(names ...string) (all []middleware.MethodStatus, err error) {
+	err = c.step(func(ctx context.Context) error {
+		all, err = c.cache.Status(ctx)
+		return err
+	})
+	if err != nil || len(names) == 0 {
+		return all, err
+	}
+	known := methodNames(all)
+	chosen := make([]middleware.MethodStatus, len(names))
+	for i, name := range names {
+		at := slices.Index(known, name)
+		if at < 0 {
+			return nil, fmt.Errorf("there is no method %q; the store has: %s", name, list(known))
+		}
+		chosen[i] = all[at]
+	}
+	return chosen, nil
+}
+
+func methodNames(methods []middleware.MethodStatus) []string {
+	names := make([]string, len(methods))
+	for i, m := range methods {
+		names[i] = m.Name
+	}
+	return names
+}
+
+// list joins names from the store for a terminal.
+func list(names []string) string {
+	shown := make([]string, len(names))
+	for i, name := range names {
+		shown[i] = termtext.Inert(name)
+	}
+	return cmp.Or(strings.Join(shown, ", "), "none")
+}
+
+// confirm says what is about to happen, also with --yes, and asks for leave.
+func (c *connection) confirm(format string, args ...any) error {
+	c.cmd.PrintErrf(format+"\nThis cannot be undone.\n", args...)
+	if c.yes {
+		return nil
+	}
+	c.cmd.PrintErr("Type yes to go on: ")
+	answer, err := bufio.NewReader(c.cmd.InOrStdin()).ReadString('\n')
+	if err != nil {
+		c.cmd.PrintErrln()
+	}
+	if !strings.EqualFold(strings.TrimSpace(answer), "yes") {
+		return errors.New("not confirmed, so nothing was changed; type yes, or add --yes")
+	}
+	return nil
+}
+
+// print writes a command's result in the form that was asked for.
+func (c *connection) print(result any, text string) error {
+	if c.asJSON {
+		enc := json.NewEncoder(c.cmd.OutOrStdout())
+		enc.SetEscapeHTML(false)
+		enc.SetIndent("", "  ")
+		return enc.Encode(result)
+	}
+	_, err := fmt.Fprintln(c.cmd.OutOrStdout(), text)
+	return err
+}
+
+// expectArgs is cobra.ExactArgs with a message that says what is missing.
+func expectArgs(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != n {
+			return fmt.Errorf("got %d arguments; the usage is %q, with quotes around any value that has a space", len(args), cmd.UseLine())
+		}
+		return nil
+	}
+}
