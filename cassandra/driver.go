@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"regexp"
 	"slices"
@@ -41,7 +42,7 @@ func dial(s *settings) (*conn, error) {
 	config.MaxWaitSchemaAgreement = 0 // the driver would wait for dead nodes too
 	config.MaxPreparedStmts = 100_000 // counted for each node
 	config.Events.DisableSchemaEvents = true
-	config.Logger = slog.NewLogLogger(cmp.Or(s.Logger, slog.Default()).Handler(), slog.LevelDebug)
+	config.Logger = log.New(driverLog{s.Logger}, "", 0)
 	if s.Username != "" {
 		config.Authenticator = gocql.PasswordAuthenticator{Username: s.Username, Password: s.Password}
 	}
@@ -62,12 +63,24 @@ func dial(s *settings) (*conn, error) {
 	return c, nil
 }
 
+// The server repeats the username of a failed login, which some make their password too.
+var failedLogin = regexp.MustCompile(`Provided username .* and/or password are incorrect`)
+
+const wrongLogin = "the username or the password is wrong"
+
+// driverLog takes the driver's lines, of which an outage makes several a second.
+type driverLog struct{ logger *slog.Logger }
+
+func (l driverLog) Write(line []byte) (int, error) {
+	cmp.Or(l.logger, slog.Default()).Debug(failedLogin.ReplaceAllString(strings.TrimSpace(string(line)), wrongLogin))
+	return len(line), nil
+}
+
 // explainDial goes by the text, which is all that the driver keeps of the cause.
 func explainDial(err error, s *settings, local *localDC) error {
 	switch text := err.Error(); {
-	case strings.Contains(text, "and/or password are incorrect"):
-		// The server repeats the username, which some make their password too.
-		return errors.New("the username or the password is wrong")
+	case failedLogin.MatchString(text):
+		return errors.New(wrongLogin)
 	case strings.Contains(text, "authentication required"):
 		return errors.New("the cluster needs a username and a password; put them in the URL or the options")
 	case strings.Contains(text, "host was filtered") && local.refused() != "":
@@ -167,8 +180,11 @@ var (
 	errUnknownField = errors.New("the cell has more fields than the node knows")
 )
 
-// errForbidden is not final either: the same request works once it is granted.
-var errForbidden = errors.New("the role needs a GRANT")
+// These may be the fault of one row in a batch, but are not final either.
+var (
+	errForbidden = errors.New("the role needs a GRANT")
+	errServer    = errors.New("the server failed")
+)
 
 // The server prints keys and values in hexadecimal.
 var serverData = regexp.MustCompile(`Top keys are.*|0x[0-9a-f]*|[0-9a-f]{16,}`)
@@ -190,7 +206,9 @@ func explain(err error) error {
 	switch code := refusal.Code(); {
 	case code == gocql.ErrCodeUnauthorized:
 		kind = errForbidden
-	case code != gocql.ErrCodeInvalid && code != gocql.ErrCodeSyntax && code != gocql.ErrCodeConfig:
+	case code == gocql.ErrCodeServer && !has("MarshalException"): // which is how 5.0 refuses a bad field
+		kind = errServer
+	case code != gocql.ErrCodeServer && code != gocql.ErrCodeInvalid && code != gocql.ErrCodeSyntax && code != gocql.ErrCodeConfig:
 		return fmt.Errorf("cassandra: %s", text)
 	case has("unconfigured table", "does not exist", "doesn't exist"):
 		kind = errUnknownTable

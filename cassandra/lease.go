@@ -71,11 +71,7 @@ func (s *Store) bootstrap(ctx context.Context, c *conn) error {
 			return err
 		}
 	}
-	hasTable := func() (found bool, _ error) {
-		var name string
-		err := c.rows(ctx, s.about("tables", "table_name"), func() { found = found || name == storerules.LeaseTable }, &name)
-		return found, explain(err)
-	}
+	hasTable := func() (bool, error) { return s.hasTable(ctx, c, storerules.LeaseTable) }
 	if found, err := hasTable(); found || err != nil {
 		return err
 	}
@@ -107,7 +103,7 @@ func (s *Store) changeSchema(ctx context.Context, c *conn, cql string, done func
 		return err
 	}
 	if failure == nil {
-		failure = errors.New("cassandra: the statement left no trace; check that nothing else in the keyspace has the name")
+		failure = errors.New("cassandra: the statement left no trace")
 	}
 	return fmt.Errorf("%w, in: %s", failure, cql)
 }
@@ -212,6 +208,10 @@ func (l *lease) apply(ctx context.Context, step codec.Step) error {
 		return storerules.ErrUnlocked
 	}
 	return l.store.changeSchema(ctx, l.conn, l.store.CQL(step), func() (bool, error) {
+		taken, err := l.store.hasTable(ctx, l.conn, step.Table.Name)
+		if err != nil {
+			return false, err
+		}
 		schema, err := l.store.readSchema(ctx, l.conn)
 		if err != nil {
 			return false, err
@@ -221,6 +221,10 @@ func (l *lease) apply(ctx context.Context, step codec.Step) error {
 		}
 		if schema.Has(step) {
 			return true, nil
+		}
+		if taken && step.Kind == codec.CreateTable {
+			return false, fmt.Errorf("%w: the keyspace has another table called %q, which is not lastgood's; choose another name or keyspace",
+				store.ErrInvalid, step.Table.Name)
 		}
 		return false, l.renew(ctx) // the last thing before the statement
 	})

@@ -24,7 +24,7 @@ const (
 	// A read that takes this long is sent to another node too. Few are at a time,
 	// or a cluster that is slow throughout would get twice the load.
 	hedgeAfter = 50 * time.Millisecond
-	maxHedges  = 128
+	maxHedges  = 8
 )
 
 // A lookup is one query for several keys, which share either their partition or their row.
@@ -231,7 +231,7 @@ func (s *Store) fetch(ctx context.Context, c *conn, r *request, rows int, state 
 		select {
 		case s.hedges <- struct{}{}:
 			defer func() { <-s.hedges }()
-		default:
+		case <-ctx.Done():
 			return
 		}
 		elsewhere := *r

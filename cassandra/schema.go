@@ -88,6 +88,13 @@ func (s *Store) readTables(ctx context.Context, c *conn) (tables []codec.Table, 
 	return tables, explain(err)
 }
 
+// hasTable looks for a table of any shape.
+func (s *Store) hasTable(ctx context.Context, c *conn, table string) (found bool, _ error) {
+	var name string
+	err := c.rows(ctx, s.about("tables", "table_name"), func() { found = found || name == table }, &name)
+	return found, explain(err)
+}
+
 // checkKeyspace fails if the keyspace is missing and may not be created.
 func (s *Store) checkKeyspace(ctx context.Context, c *conn) (exists bool, _ error) {
 	if err := c.rows(ctx, s.about("keyspaces", "keyspace_name"), func() { exists = true }, new(string)); err != nil {

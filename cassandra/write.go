@@ -115,7 +115,7 @@ func (s *Store) send(ctx context.Context, c *conn, batch []change) {
 }
 
 func isRefusal(err error) bool {
-	return err != nil && slices.ContainsFunc([]error{store.ErrInvalid, store.ErrTooLarge, errUnknownTable, errUnknownField, errForbidden},
+	return err != nil && slices.ContainsFunc([]error{store.ErrInvalid, store.ErrTooLarge, errUnknownTable, errUnknownField, errForbidden, errServer},
 		func(kind error) bool { return errors.Is(err, kind) })
 }
 
