@@ -57,7 +57,10 @@ func (b *Book[T]) mergeRun(ctx context.Context, a *vault.Address, run []Span[T])
 	now := b.Vault.Now()
 	expired := now - b.Table.Retention.Microseconds()
 	live := func(spans []Span[T]) []Span[T] {
-		return slices.DeleteFunc(void(spans, floor), func(s Span[T]) bool { return s.Stamp.last <= expired })
+		return slices.DeleteFunc(void(spans, floor), func(s Span[T]) bool {
+			// An answer from the future would beat every real one until then.
+			return s.Stamp.last <= expired || vault.InFuture(s.At.first, now)
+		})
 	}
 
 	spans := slices.Clone(run)

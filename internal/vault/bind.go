@@ -129,6 +129,9 @@ func (v *Vault) bind(tables []*Table) error {
 // logs itself and then lists the tables, and this does the reverse, so one of
 // the two always sees the other.
 func (t *Table) enrol(ctx context.Context, state *tableState) (err error) {
+	if err := t.v.mark(ctx); err != nil {
+		return err
+	}
 	if err := t.register(ctx); err != nil || !t.PerUser {
 		return err
 	}

@@ -164,6 +164,9 @@ func (t *Table) upkeep(ctx context.Context, storeUp bool) error {
 	if !storeUp || t.state.Load().binding == nil {
 		return nil
 	}
+	if err := t.v.mark(ctx); err != nil {
+		return err
+	}
 	if now-t.registered.Load() > reregister.Microseconds() {
 		if err := t.register(ctx); err != nil {
 			return err

@@ -54,6 +54,10 @@ func (v *Vault) EraseUser(ctx context.Context, user string) error {
 	if err := v.logErasure(ctx, erasure{stamp, maps.Clone(hashes)}); err != nil {
 		return err
 	}
+
+	if err := v.readMark(ctx); err != nil {
+		return err
+	}
 	known, err := v.Registrations(ctx)
 	if err != nil {
 		return err
@@ -104,6 +108,7 @@ func (v *Vault) logErasure(ctx context.Context, e erasure) error {
 }
 
 func (v *Vault) eraseFrom(ctx context.Context, r Registration, user ID, stamp int64) error {
+	stamp = v.lift(stamp)
 	keys := make([]store.Key, userBuckets)
 	for bucket := range keys {
 		keys[bucket].Partition = slices.Concat(user[:], []byte{byte(bucket)})

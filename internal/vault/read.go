@@ -315,7 +315,10 @@ func (t *Table) compare(ctx context.Context, flights []*flight) (unsure []*fligh
 			if err != nil {
 				return nil, err
 			}
-			if ok {
+			if ok && InFuture(r.At, t.v.Now()) {
+				// Kept in memory, it would turn away every newer answer.
+				t.Unusable(MissFuture, errFuture)
+			} else if ok {
 				f.result = r
 			}
 		}

@@ -50,7 +50,7 @@ func (t *Table) Put(a *Address, value []byte, c Change) {
 
 	v.overtake(a, 0)
 	stripe := a.resource.stripe()
-	checked := c.Stamp
+	checked := min(c.Stamp, c.Now)
 	if c.Stamp <= v.memory.forgotten[stripe] {
 		checked = 0
 	}
@@ -141,14 +141,16 @@ func (t *Table) Forget(ctx context.Context, addresses ...Address) error {
 	now := v.Now()
 	c := Change{Stamp: v.StampAll(addresses, now), Now: now}
 	whole := t.Merge != nil
-	var mutations []store.Mutation
 	for i := range addresses {
 		t.delete(&addresses[i], c, whole)
-		mutations = append(mutations, t.deletion(&addresses[i], c.Stamp, whole)...)
 	}
 	// The table must exist first, or another instance's queued put could follow.
 	if err := t.settled(ctx); err != nil {
 		return err
+	}
+	var mutations []store.Mutation
+	for i := range addresses {
+		mutations = append(mutations, t.deletion(&addresses[i], c.Stamp, whole)...)
 	}
 	return t.direct(ctx, mutations)
 }
@@ -173,6 +175,7 @@ func (t *Table) direct(ctx context.Context, mutations []store.Mutation) error {
 
 // deletion returns the mutations of a delete.
 func (t *Table) deletion(a *Address, stamp int64, whole bool) []store.Mutation {
+	stamp = t.v.lift(stamp)
 	m := store.Mutation{Op: store.Delete, Table: t.Schema.Table, Key: a.key(), Stamp: stamp}
 	switch {
 	case !whole:

@@ -176,9 +176,6 @@ func (t *Table) reader(ctx context.Context, id codec.LayoutID) (reader, error) {
 	return rd, nil
 }
 
-// maxSkew is how far ahead of ours another instance's clock may be.
-const maxSkew = time.Minute
-
 // Servable reports whether an answer from between first and last may be served
 // now, and counts it if not.
 func (t *Table) Servable(first, last, now int64) bool {
@@ -199,7 +196,7 @@ func (t *Table) objection(first, last, now int64) (reason string, cause error) {
 	switch {
 	case now-last > t.MaxAge.Microseconds():
 		return MissTooOld, errTooOld
-	case last-now > maxSkew.Microseconds():
+	case InFuture(last, now):
 		return MissFuture, errFuture
 	case t.orders.Load().purged(min(first, last), last):
 		return MissPurged, errPurged

@@ -48,6 +48,7 @@ type Operation struct {
 type Vault struct {
 	Config
 	clock    clock
+	marks    marks
 	hasher   hasher
 	hashers  map[string]hasher // by fingerprint, for erasure
 	keyring  keyring

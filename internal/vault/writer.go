@@ -211,6 +211,9 @@ func (v *Vault) store(jobs []job) {
 	}
 	var errs []error
 	err := v.traced(ctx, op, func(ctx context.Context) error {
+		if err := v.overrule(ctx, mutations); err != nil {
+			return err
+		}
 		errs = v.Store.Write(ctx, mutations)
 		return firstError(errs)
 	})
