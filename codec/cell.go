@@ -26,12 +26,18 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func checksum(cell []byte) uint32 {
-	return crc32.Update(crc32.Checksum(cell[:checksumAt+4], castagnoli), castagnoli, cell[sealedAt:])
+func checksum(cell []byte, place [][]byte) uint32 {
+	sum := crc32.Update(crc32.Checksum(cell[:checksumAt+4], castagnoli), castagnoli, cell[sealedAt:])
+	for _, part := range place {
+		sum = crc32.Update(sum, castagnoli, part)
+	}
+	return sum
 }
 
-// Append appends the cell as a value of its table's cell type.
-func (c Cell) Append(dst []byte) []byte {
+// Append appends the cell as a value of its table's cell type. The checksum
+// also covers place, which is the partition and the row: one wrong bit in a
+// store's index would otherwise give out another key's answer.
+func (c Cell) Append(dst []byte, place ...[]byte) []byte {
 	start := len(dst)
 	dst = appendInt(appendBigint(appendBigint(dst, uint64(c.Layout)), uint64(c.Time)), 0)
 	if len(c.Sealed) > 0 {
@@ -39,16 +45,17 @@ func (c Cell) Append(dst []byte) []byte {
 	} else {
 		dst = append(append32(dst, null), c.Value...)
 	}
-	binary.BigEndian.PutUint32(dst[start+checksumAt+4:], checksum(dst[start:]))
+	binary.BigEndian.PutUint32(dst[start+checksumAt+4:], checksum(dst[start:], place))
 	return dst
 }
 
-var errCell = errors.New("codec: the stored cell is damaged: its checksum or its envelope is wrong")
+var errCell = errors.New("codec: the stored cell is damaged or in the wrong row: its checksum or its envelope is wrong")
 
-// ParseCell checks and opens a cell. Value and Sealed share memory with data.
-func ParseCell(data []byte) (Cell, error) {
+// ParseCell checks and opens a cell that was found at place. Value and Sealed
+// share memory with data.
+func ParseCell(data []byte, place ...[]byte) (Cell, error) {
 	s := view(data)
-	if len(s) < sealedAt+4 || be32(s) != 8 || be32(s[timeAt:]) != 8 || be32(s[checksumAt:]) != 4 || be32(s[checksumAt+4:]) != checksum(data) {
+	if len(s) < sealedAt+4 || be32(s) != 8 || be32(s[timeAt:]) != 8 || be32(s[checksumAt:]) != 4 || be32(s[checksumAt+4:]) != checksum(data, place) {
 		return Cell{}, errCell
 	}
 	c := Cell{Layout: LayoutID(be64(s[4:])), Time: int64(be64(s[timeAt+4:]))}

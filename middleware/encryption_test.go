@@ -57,7 +57,7 @@ func TestEncryptedAnswersOfEveryKindAreServedAndNeverStoredInTheClear(t *testing
 			if bytes.Contains(m.Cell, []byte(private("ann"))) {
 				t.Fatalf("%s has an answer in the clear", m.Table)
 			}
-			sealed[string(must(codec.ParseCell(m.Cell)).Sealed[24:])] = true
+			sealed[string(must(codec.ParseCell(m.Cell, m.Key.Partition, m.Key.Row)).Sealed[24:])] = true
 		}
 		if len(sealed) != len(tap.puts) || len(sealed) < len(cardIDs)+2 {
 			t.Errorf("%d puts have %d ciphertexts; equal answers must not look equal", len(tap.puts), len(sealed))
@@ -107,14 +107,18 @@ func TestEncryptionIsSwitchedOnAndRotatedWithoutAMiss(t *testing.T) {
 func TestAnEncryptedAnswerIsBoundToItsKeyTableAndTime(t *testing.T) {
 	type puts struct{ a, b, otherTable store.Mutation }
 	edited := func(m store.Mutation, edit func(*codec.Cell)) store.Mutation {
-		cell := must(codec.ParseCell(m.Cell))
+		cell := must(codec.ParseCell(m.Cell, m.Key.Partition, m.Key.Row))
 		edit(&cell)
-		m.Cell = cell.Append(nil)
+		m.Cell = cell.Append(nil, m.Key.Partition, m.Key.Row)
 		return m
 	}
+	copied := func(from, to store.Mutation) store.Mutation {
+		to.Cell = must(codec.ParseCell(from.Cell, from.Key.Partition, from.Key.Row)).Append(nil, to.Key.Partition, to.Key.Row)
+		return to
+	}
 	for name, change := range map[string]func(puts) store.Mutation{
-		"copied from another key":   func(p puts) store.Mutation { p.a.Cell = p.b.Cell; return p.a },
-		"copied from another table": func(p puts) store.Mutation { p.a.Cell = p.otherTable.Cell; return p.a },
+		"copied from another key":   func(p puts) store.Mutation { return copied(p.b, p.a) },
+		"copied from another table": func(p puts) store.Mutation { return copied(p.otherTable, p.a) },
 		"made younger":              func(p puts) store.Mutation { return edited(p.a, func(c *codec.Cell) { c.Time++ }) },
 		"given another layout":      func(p puts) store.Mutation { return edited(p.a, func(c *codec.Cell) { c.Layout++ }) },
 		"with a flipped bit":        func(p puts) store.Mutation { return edited(p.a, func(c *codec.Cell) { c.Sealed[30] ^= 1 }) },

@@ -186,7 +186,7 @@ func TestDamagedCellIsACountedMiss(t *testing.T) {
 		r.flush()
 		key := mem.Keys("accounts")[0]
 		good := must(mem.Get(t.Context(), "accounts", []store.Key{key}))[0]
-		cell := must(codec.ParseCell(good.Cell))
+		cell := must(codec.ParseCell(good.Cell, key.Partition, key.Row))
 		rng := rand.New(rand.NewPCG(1, 2))
 		for i := range int64(300) {
 			bad := append([]byte(nil), good.Cell...)
@@ -198,7 +198,7 @@ func TestDamagedCellIsACountedMiss(t *testing.T) {
 			case 2: // a sound envelope around a cut value
 				cut := cell
 				cut.Value = cut.Value[:len(cut.Value)-1-rng.IntN(4)]
-				bad = cut.Append(nil)
+				bad = cut.Append(nil, key.Partition, key.Row)
 			}
 			check(t, errors.Join(mem.Write(t.Context(), []store.Mutation{{Op: store.Put, Table: "accounts", Key: key, Stamp: good.Stamp + 1 + i, Cell: bad}})...))
 			r.wantNothing("k")

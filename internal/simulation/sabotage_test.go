@@ -93,9 +93,9 @@ func TestTheCheckerCatchesEachBrokenGuarantee(t *testing.T) {
 			return next.do(context.WithValue(ctx, userKey{}, "everyone"), cells, b)
 		})},
 		{"a byte of a value changes", onlyRealAnswers, "got", editWrites(func(m *store.Mutation) bool {
-			if cell, err := codec.ParseCell(m.Cell); err == nil {
+			if cell, err := codec.ParseCell(m.Cell, m.Key.Partition, m.Key.Row); err == nil {
 				cell.Value = bytes.Replace(cell.Value, []byte("cccc"), []byte("cccd"), 1)
-				m.Cell = cell.Append(nil) // with a checksum to match
+				m.Cell = cell.Append(nil, m.Key.Partition, m.Key.Row) // with a checksum to match
 			}
 			return true
 		})},

@@ -29,7 +29,7 @@ var userFloor = store.Range{To: []byte{0}}
 func floorAt(table string, key store.Key, stamp int64, retention time.Duration) store.Mutation {
 	return store.Mutation{
 		Op: store.Put, Table: table, Key: key, Stamp: stamp, TTL: retention + maxQueued,
-		Cell: codec.Cell{Time: stamp, Sealed: []byte{0}}.Append(nil),
+		Cell: codec.Cell{Time: stamp, Sealed: []byte{0}}.Append(nil, key.Partition, key.Row),
 	}
 }
 

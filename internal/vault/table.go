@@ -126,7 +126,7 @@ func (t *Table) encode(b *codec.Binding, key store.Key, r Record, now int64) (st
 	ttl := max(t.Retention-Duration(now-r.Stamp), time.Second)
 	return store.Mutation{
 		Op: store.Put, Table: t.Schema.Table, Key: key, Stamp: r.Stamp, TTL: ttl,
-		Cell: cell.Append(make([]byte, 0, len(value)+128)),
+		Cell: cell.Append(make([]byte, 0, len(value)+128), key.Partition, key.Row),
 	}, nil
 }
 
@@ -134,7 +134,7 @@ func (t *Table) encode(b *codec.Binding, key store.Key, r Record, now int64) (st
 // back as a record with ok false. The error is trouble with the store.
 func (t *Table) decode(ctx context.Context, key store.Key, e store.Entry) (r Record, ok bool, err error) {
 	r.Stamp = e.Stamp
-	cell, err := codec.ParseCell(e.Cell)
+	cell, err := codec.ParseCell(e.Cell, key.Partition, key.Row)
 	if err != nil {
 		t.Unusable(MissCorrupt, err)
 		return r, false, nil
