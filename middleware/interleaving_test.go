@@ -119,3 +119,31 @@ func TestFlushAfterALossyCloseFails(t *testing.T) {
 		}
 	})
 }
+
+func TestALostDeleteHidesItsKeyAndOnlyInAFloodOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mem := memstore.New()
+		writer := newRig(t, mem.Open(), middleware.Options{}, nil)
+		const kept = 50
+		for id := range kept + 1 {
+			writer.save(fmt.Sprint(id), 1)
+		}
+		writer.flush()
+		time.Sleep(time.Second)
+
+		mem.Fail(errStore, memstore.Write)
+		r := newRig(t, mem.Open(), middleware.Options{QueueBytes: 1 << 10, ReadinessSamples: -1}, nil)
+		gone := func(from, to int) {
+			for id := to - 1; id >= from; id-- {
+				_, _, _ = r.accounts.Do(t.Context(), fmt.Sprint(id), failing(middleware.Gone(errNotFound)))
+			}
+		}
+		gone(kept, 5000)
+		r.wantNothing(fmt.Sprint(kept))
+		for id := range kept {
+			r.wantStored(fmt.Sprint(id), 1)
+		}
+		gone(5000, 30_000)
+		r.wantNothing(fmt.Sprint(kept))
+	})
+}

@@ -28,7 +28,9 @@ type memory struct {
 	// forgotten is the highest stamp, by stripe, of the writes that memory no
 	// longer holds. A call that began before it may have been overtaken.
 	forgotten [stripes]int64
-	// hidden is the highest stamp, by stripe, of the deletes that were lost.
+	// lost holds the deletes that the queue had no room for. Once there are too
+	// many, hidden keeps only their highest stamp, by stripe.
+	lost   *simplelru.LRU[ID, lostDelete]
 	hidden [stripes]int64
 }
 
@@ -40,9 +42,15 @@ type cached struct {
 
 type drop struct{ stamp, landed int64 }
 
+type lostDelete struct {
+	stamp  int64
+	stripe int
+}
+
 func (m *memory) init(limit int64) {
 	// NewLRU fails only for a size below one.
 	m.drops, _ = simplelru.NewLRU(maxDrops, func(_ ID, d drop) { m.distrust = max(m.distrust, d.landed) })
+	m.lost, _ = simplelru.NewLRU(maxDrops, func(_ ID, d lostDelete) { m.hidden[d.stripe] = max(m.hidden[d.stripe], d.stamp) })
 	if m.limit = limit; limit > 0 {
 		m.lru, _ = simplelru.NewLRU(math.MaxInt, func(_ ID, c *cached) {
 			m.bytes -= cachedOverhead + int64(len(c.Value))
@@ -125,7 +133,13 @@ func (v *Vault) lookup(a *Address, l *local) {
 
 // hiddenUpTo is dropped, counting also the deletes that were lost.
 func (v *Vault) hiddenUpTo(a *Address) int64 {
-	return max(v.dropped(a), v.memory.hidden[a.resource.stripe()])
+	m := &v.memory
+	if m.lost.Len() == 0 {
+		return v.dropped(a)
+	}
+	own, _ := m.lost.Peek(a.id)
+	whole, _ := m.lost.Peek(a.resource)
+	return max(v.dropped(a), own.stamp, whole.stamp, m.hidden[a.resource.stripe()])
 }
 
 // dropped returns the newest delete that covers a along with other addresses.

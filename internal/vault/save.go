@@ -123,11 +123,11 @@ func (t *Table) delete(a *Address, c Change, whole bool) {
 	v.touch(w)
 }
 
-// loseDelete gives up a whole stripe of older answers rather than serve one
-// that the backend has withdrawn.
+// loseDelete makes sure that at least this process never serves what the
+// backend has withdrawn.
 func (v *Vault) loseDelete(t *Table, a *Address, stamp int64, reason string, cause error) {
-	hidden := &v.memory.hidden[a.resource.stripe()]
-	*hidden = max(*hidden, stamp)
+	old, _ := v.memory.lost.Peek(a.id)
+	v.memory.lost.Add(a.id, lostDelete{max(stamp, old.stamp), a.resource.stripe()})
 	v.skipLater(t, reason, cause)
 }
 
