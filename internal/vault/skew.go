@@ -37,11 +37,14 @@ type marks struct {
 
 // readMark learns the latest time that any instance has marked.
 func (v *Vault) readMark(ctx context.Context) error {
-	entries, err := v.Store.Get(ctx, store.Catalog, []store.Key{{Partition: []byte(partitionClock)}})
+	entries, err := v.Store.Scan(ctx, store.Catalog, []byte(partitionClock), []store.Range{{}})
 	if err != nil {
 		return err
 	}
-	latest, now := entries[0].Stamp, v.Now()
+	latest, now := int64(0), v.Now()
+	if len(entries) > 0 {
+		latest = entries[0].Stamp
+	}
 	v.marks.latest.Store(latest)
 	v.marks.read.Store(now)
 	if InFuture(latest, now) && !v.marks.warned.Swap(true) {
