@@ -20,6 +20,9 @@ func violationsOf(t *testing.T, seed uint64, s sabotage, seen tally) []violation
 
 func TestTheGuaranteesHoldUnderRandomFaults(t *testing.T) {
 	seen, done, failures := tally{}, 0, 0
+	if testing.Short() {
+		*operations = min(*operations, 4*operationsOfSeed)
+	}
 	for seed := *firstSeed; done < *operations && failures < 5; seed++ {
 		if violations := violationsOf(t, seed, sabotage{}, seen); len(violations) > 0 {
 			t.Errorf("seed %d has %d violations; the first is of %q:\n%s", seed, len(violations), violations[0].guarantee, violations[0].text)
