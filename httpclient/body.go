@@ -108,7 +108,8 @@ type readAhead struct {
 
 	mu        sync.Mutex
 	buf       *[]byte
-	abandoned bool // someone holds a part of buf, and wants the rest from body
+	done      chan error // of fillOrAbandon: the result of fill, and errQuiet
+	abandoned bool       // someone holds a part of buf, and wants the rest from body
 }
 
 // fill reads until the body ends, which gives a nil error, or until a cap is
@@ -170,10 +171,13 @@ func (r *readAhead) replay(offset int, err error) io.Reader {
 }
 
 // fillOrAbandon is fill for a body of unknown length, whose silence may be a
-// stall or a stream with nothing to say yet. At the deadline it returns errQuiet
+// stall or a stream with nothing to say yet. If interrupted it returns errQuiet
 // and a reader of the whole body, leaving the request alive.
 func (r *readAhead) fillOrAbandon() (whole io.Reader, err error) {
-	done := make(chan error, 1)
+	done := make(chan error, 2)
+	r.mu.Lock()
+	r.done = done
+	r.mu.Unlock()
 	go func() {
 		err := errors.New("httpclient: the body's Read did not return")
 		defer func() {
@@ -185,12 +189,8 @@ func (r *readAhead) fillOrAbandon() (whole io.Reader, err error) {
 		}()
 		err = r.fill()
 	}()
-	timer := time.NewTimer(time.Until(r.deadline))
-	defer timer.Stop()
-	select {
-	case err := <-done:
+	if err := <-done; !errors.Is(err, errQuiet) {
 		return nil, err
-	case <-timer.C:
 	}
 
 	r.mu.Lock()
@@ -199,6 +199,16 @@ func (r *readAhead) fillOrAbandon() (whole io.Reader, err error) {
 	head := *r.buf
 	rest := sync.OnceValue(func() io.Reader { return r.replay(len(head), <-done) })
 	return io.MultiReader(bytes.NewReader(head), readerFunc(func(p []byte) (int, error) { return rest().Read(p) })), errQuiet
+}
+
+// interrupt ends the wait of fillOrAbandon, and reports false if that is not in use.
+func (r *readAhead) interrupt() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.done != nil {
+		r.done <- errQuiet
+	}
+	return r.done != nil
 }
 
 type readerFunc func([]byte) (int, error)

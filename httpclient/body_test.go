@@ -208,13 +208,15 @@ func TestUpgradeWorks(t *testing.T) {
 		line, _ := rw.ReadString('\n')
 		_, _ = io.WriteString(conn, "echo "+line)
 	})
-	conn, ok := f.open(header("Connection", "Upgrade"), header("Upgrade", "websocket")).(io.ReadWriteCloser)
-	if !ok {
-		t.Fatal("the body of a 101 cannot be written to")
-	}
-	fmt.Fprintln(conn, "hello")
-	if got, err := bufio.NewReader(conn).ReadString('\n'); got != "echo hello\n" {
-		t.Errorf("got %q, %v", got, err)
+	for _, name := range []string{"Upgrade", "upgrade"} {
+		conn, ok := f.open(header("Connection", "Upgrade"), header(name, "websocket")).(io.ReadWriteCloser)
+		if !ok {
+			t.Fatalf("%s: the body of a 101 cannot be written to", name)
+		}
+		fmt.Fprintln(conn, "hello")
+		if got, err := bufio.NewReader(conn).ReadString('\n'); got != "echo hello\n" {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
 	}
 }
 

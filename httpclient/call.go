@@ -2,10 +2,12 @@ package httpclient
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
@@ -20,26 +22,35 @@ type call struct {
 	t           *Transport
 	req         *http.Request
 	reqBody     []byte
-	key         []byte
+	key         []byte // its spare capacity holds the stored form of the header
 	resourceEnd int
 	query       string // as it was keyed
 	detached    bool
 
-	exchange
+	*exchange // nil until Fetch
 
 	// The last stored header that was parsed, so that it is parsed once.
 	storedText   string
 	storedHeader http.Header
-
-	scratch [256]byte // spares most calls an allocation for the key and the header
 }
 
+var calls = sync.Pool{New: func() any { return &call{key: make([]byte, 0, 1<<10)} }}
+
 func newCall(t *Transport, req *http.Request, body []byte) *call {
-	c := &call{t: t, req: req, reqBody: body, query: req.URL.RawQuery}
-	c.key = appendResource(c.scratch[:0], methodOf(req), req, body)
+	c := calls.Get().(*call)
+	c.t, c.req, c.reqBody, c.query = t, req, body, req.URL.RawQuery
+	c.key = appendResource(c.key, methodOf(req), req, body)
 	c.resourceEnd = len(c.key)
 	c.key = t.keyer.appendVariant(c.key, req)
 	return c
+}
+
+// recycle ends a call that the engine has returned from.
+func (c *call) recycle() {
+	if !c.detached {
+		*c = call{key: c.key[:0]}
+		calls.Put(c)
+	}
 }
 
 func (c *call) AppendKey(dst []byte) ([]byte, int) {
@@ -57,10 +68,10 @@ func (c *call) Detach() {
 }
 
 func (c *call) Discard() {
-	resp := c.resp
-	if resp == nil {
+	if c.exchange == nil || c.resp == nil {
 		return
 	}
+	resp := c.resp
 	if live, ok := resp.Body.(*liveBody); ok {
 		go live.drain()
 		return
@@ -94,6 +105,7 @@ func (c *call) headerOf(stored *httpResponse) http.Header {
 }
 
 func (c *call) Fetch(ctx context.Context, timeout time.Duration) answer {
+	c.exchange = new(exchange)
 	if err := c.send(ctx, c.t.next, c.req, c.reqBody, timeout); err != nil {
 		return failure(err)
 	}
@@ -131,7 +143,7 @@ func (c *call) judge(ctx context.Context) answer {
 	var body []byte
 	var err error
 	wanted := outcome == classify.Good && unsaved == nil && resp.StatusCode != http.StatusNotModified
-	if wanted || t.opts.Classify != nil && !isStream(resp) {
+	if wanted || t.opts.Classify != nil && !isStream(resp) && resp.StatusCode >= http.StatusOK {
 		body, err = c.readAhead(t.opts.MaxBodyBytes, t.opts.MaxBodyTime)
 	} else if c.lift() || outcome != classify.Good {
 		c.leaveLive(resp.Body)
@@ -154,9 +166,9 @@ func (c *call) judge(ctx context.Context) answer {
 		// With nothing stored the caller gets the response, and can wait on.
 		return answer{Err: errTimeout, Outcome: classify.Outage}
 	case errors.Is(err, errTooLarge):
-		unsaved = skipSize
+		unsaved = cmp.Or(unsaved, skipSize)
 	case errors.Is(err, errTooSlow):
-		unsaved = skipSlow
+		unsaved = cmp.Or(unsaved, skipSlow)
 	case err != nil:
 		return answer{Err: c.abort(err), Outcome: classify.Outage}
 	case unsaved != nil:

@@ -41,7 +41,7 @@ func (x *exchange) send(ctx context.Context, next http.RoundTripper, req *http.R
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	if timeout > 0 {
 		x.deadline = time.Now().Add(timeout)
-		x.timer = time.AfterFunc(timeout, func() { x.cancel(errTimeout) })
+		x.timer = time.AfterFunc(timeout, x.expire)
 	}
 	out := req.WithContext(x.ctx)
 	if body != nil {
@@ -62,6 +62,13 @@ func (x *exchange) send(ctx context.Context, next http.RoundTripper, req *http.R
 	return nil
 }
 
+// expire is the timeout.
+func (x *exchange) expire() {
+	if !x.ahead.interrupt() {
+		x.cancel(errTimeout)
+	}
+}
+
 // lift stops the timeout, and reports false if it has struck already.
 func (x *exchange) lift() bool {
 	timer := x.timer
@@ -71,7 +78,7 @@ func (x *exchange) lift() bool {
 
 // abort ends the exchange with no response, and returns the error to report.
 func (x *exchange) abort(err error) error {
-	if !x.lift() || errors.Is(context.Cause(x.ctx), errTimeout) {
+	if x.lift(); errors.Is(context.Cause(x.ctx), errTimeout) {
 		err = errTimeout // transports word a cancellation in many ways
 	}
 	x.cancel(nil)
@@ -85,7 +92,8 @@ func (x *exchange) abort(err error) error {
 // leaveLive lets the caller read the body from r, with no timeout of ours.
 func (x *exchange) leaveLive(r io.Reader) {
 	x.lift()
-	if r == http.NoBody {
+	// An upgraded connection no longer depends on the context, and must stay writable.
+	if r == http.NoBody || x.resp.StatusCode == http.StatusSwitchingProtocols {
 		x.cancel(nil)
 		return
 	}
@@ -105,9 +113,8 @@ func (x *exchange) readAhead(maxBytes int, maxTime time.Duration) ([]byte, error
 	if r.length >= 0 {
 		r.buf = getBuffer(int(r.length) + 1) // room to see the end
 		err = r.fill()
-	} else if r.buf = getBuffer(8 << 10); !x.lift() {
-		err = errTimeout
 	} else {
+		r.buf = getBuffer(8 << 10)
 		var whole io.Reader
 		if whole, err = r.fillOrAbandon(); whole != nil {
 			x.leaveLive(whole)

@@ -154,7 +154,7 @@ func TestPostReadsAreOptIn(t *testing.T) {
 func TestSuccessfulWriteDropsTheURL(t *testing.T) {
 	for _, method := range []string{"PUT", "PATCH", "DELETE"} {
 		t.Run(method, func(t *testing.T) {
-			f := newFixture(t, setup{perUser: true, opts: httpclient.Options{Breaker: neverTrips}})
+			f := newFixture(t, setup{perUser: true, opts: httpclient.Options{Breaker: neverTrips, IsRead: func(*http.Request) bool { return true }}})
 			ann, french := user("ann"), header("Accept-Language", "fr")
 			f.save("plain", ann)
 			f.save("french", ann, french)

@@ -40,7 +40,8 @@ type Options struct {
 	// IsRead opts in requests other than GET that only read, such as a search or a
 	// GraphQL query by POST. Their body, up to 512 KiB, becomes part of the key. It
 	// must be false for anything that changes state, or a failed change would be
-	// answered with an earlier success. It must not read req.Body.
+	// answered with an earlier success. It must not read req.Body, and is not asked
+	// about PUT, PATCH or DELETE.
 	IsRead func(req *http.Request) bool
 
 	// Bypass picks reads that go straight to the inner transport, with no timeout,

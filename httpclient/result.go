@@ -44,6 +44,8 @@ type replay struct {
 	context.Context
 	result middleware.Result
 	resp   http.Response
+	req    http.Request
+	marks  [2]string
 	body   memoryBody
 }
 
@@ -59,7 +61,7 @@ func newReplay(req *http.Request, stored *httpResponse, h http.Header, served ad
 		Origin: middleware.Fallback, Reason: middleware.Reason(served.Reason), Tier: middleware.Tier(served.Tier),
 		State: served.State, Age: served.Age, Cause: served.Cause,
 	}}
-	r.body.unread = stored.Body
+	r.req, r.body.unread = *req.WithContext(r), stored.Body
 	r.resp = http.Response{
 		Status:        statusLine(int(stored.Status)),
 		StatusCode:    int(stored.Status),
@@ -69,10 +71,10 @@ func newReplay(req *http.Request, stored *httpResponse, h http.Header, served ad
 		Header:        h,
 		Body:          &r.body,
 		ContentLength: int64(len(stored.Body)),
-		Request:       req.WithContext(r),
+		Request:       &r.req,
 	}
-	marks := []string{strconv.FormatInt(int64((served.Age+upstreamAge(h))/time.Second), 10), cacheStatus(served.Cause)}
-	h["Age"], h["Cache-Status"] = marks[:1:1], marks[1:]
+	r.marks = [...]string{strconv.FormatInt(int64((served.Age+upstreamAge(h))/time.Second), 10), cacheStatus(served.Cause)}
+	h["Age"], h["Cache-Status"] = r.marks[:1:1], r.marks[1:]
 	return &r.resp
 }
 

@@ -75,8 +75,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch {
 	case req.URL == nil:
 		return t.next.RoundTrip(req) // it words the error
-	case methodOf(req) != http.MethodGet && (t.opts.IsRead == nil || !t.opts.IsRead(req)):
+	case req.Method == http.MethodPut, req.Method == http.MethodPatch, req.Method == http.MethodDelete:
 		return t.write(req)
+	case methodOf(req) != http.MethodGet && (t.opts.IsRead == nil || !t.opts.IsRead(req)):
+		return t.next.RoundTrip(req)
 	case passesThrough(req) || t.opts.Bypass != nil && t.opts.Bypass(req):
 		return t.next.RoundTrip(req)
 	case req.Body == nil || req.Body == http.NoBody:
@@ -116,31 +118,31 @@ func passesThrough(req *http.Request) bool {
 func (t *Transport) read(req *http.Request, body []byte) (*http.Response, error) {
 	c := newCall(t, req, body)
 	stored, served, err := t.engine.Do(req.Context(), c)
+	defer c.recycle()
 	if served.Fallback {
 		return newReplay(req, &stored, c.headerOf(&stored), served), nil
 	}
 	// Any other error is the engine's or the inner transport's, and comes with no
 	// response; Fetch may even be running still.
-	if _, answered := err.(*StatusError); err != nil && !answered && err != errTimeout || c.resp == nil { //nolint:errorlint // our own errors, unwrapped
+	_, badStatus := err.(*StatusError)                      //nolint:errorlint // our own, unwrapped
+	fetched := err == nil || badStatus || err == errTimeout //nolint:errorlint // likewise
+	if !fetched || c.exchange == nil || c.resp == nil {
 		return nil, err
 	}
-	if live, ok := c.resp.Body.(*liveBody); ok && c.detached {
+	x := c.exchange
+	if live, ok := x.resp.Body.(*liveBody); ok && c.detached {
 		// The caller's context did not govern the request, but must govern its body.
-		stop := context.AfterFunc(req.Context(), func() { c.cancel(context.Cause(req.Context())) })
-		live.release = func(cause error) { stop(); c.cancel(cause) }
+		ctx := req.Context()
+		stop := context.AfterFunc(ctx, func() { x.cancel(context.Cause(ctx)) })
+		live.release = func(cause error) { stop(); x.cancel(cause) }
 	}
-	if sent := c.resp.Request; sent != nil && sent.Context() == c.ctx {
-		c.resp.Request = req // our context has ended, or soon will
+	if sent := x.resp.Request; sent != nil && sent.Context() == x.ctx {
+		x.resp.Request = req // our context has ended, or soon will
 	}
-	return c.resp, nil
+	return x.resp, nil
 }
 
 func (t *Transport) write(req *http.Request) (*http.Response, error) {
-	switch req.Method {
-	case http.MethodPut, http.MethodPatch, http.MethodDelete:
-	default:
-		return t.next.RoundTrip(req)
-	}
 	resource := appendResource(nil, http.MethodGet, req, nil)
 	resp, err := t.next.RoundTrip(req)
 	if err == nil && resp != nil {
