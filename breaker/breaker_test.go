@@ -188,7 +188,7 @@ func TestLostProbeIsReplaced(t *testing.T) {
 			hung := b.permit()
 			time.Sleep(10*time.Second - 1)
 			b.wantRefusal("timeout")
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			second := b.permit()
 			if !second.Probe() {
 				t.Error("the second call is not a probe")
@@ -387,7 +387,7 @@ func TestWaitIsCappedAndResets(t *testing.T) {
 			distinct[wait] = true
 			time.Sleep(wait - 1)
 			b.wantRefusal("timeout")
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 		if len(distinct) < 100 {
 			t.Errorf("only %d distinct waits", len(distinct))

@@ -129,7 +129,7 @@ func (r *readAhead) fill() error {
 		case size > r.maxBytes:
 			return errTooLarge
 		case err != nil:
-			return nil
+			return nil //nolint:nilerr // it is io.EOF
 		case abandoned:
 			return errTooSlow
 		case r.length >= 0 && int64(size) == r.length:

@@ -203,7 +203,7 @@ func TestUpgradeWorks(t *testing.T) {
 	f := newFixture(t, setup{})
 	f.handle(func(w http.ResponseWriter, _ *http.Request) {
 		conn, rw, _ := http.NewResponseController(w).Hijack()
-		defer conn.Close()
+		defer conn.Close() //nolint:errcheck // the client judges
 		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n")
 		line, _ := rw.ReadString('\n')
 		_, _ = io.WriteString(conn, "echo "+line)

@@ -142,12 +142,14 @@ func (c *call) judge(ctx context.Context) answer {
 
 	var body []byte
 	var err error
-	wanted := outcome == classify.Good && unsaved == nil && resp.StatusCode != http.StatusNotModified
-	if wanted || t.opts.Classify != nil && !isStream(resp) && resp.StatusCode >= http.StatusOK {
+	toSave := outcome == classify.Good && unsaved == nil && resp.StatusCode != http.StatusNotModified
+	toClassify := t.opts.Classify != nil && !isStream(resp) && resp.StatusCode >= http.StatusOK
+	switch {
+	case toSave || toClassify:
 		body, err = c.readAhead(t.opts.MaxBodyBytes, t.opts.MaxBodyTime)
-	} else if c.lift() || outcome != classify.Good {
+	case c.lift() || outcome != classify.Good:
 		c.leaveLive(resp.Body)
-	} else {
+	default:
 		err = errTimeout
 	}
 	if t.opts.Classify != nil {

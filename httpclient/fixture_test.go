@@ -200,9 +200,9 @@ func (f *fixture) want(origin middleware.Origin, status int, body string, edits 
 	return r
 }
 
-func (f *fixture) wantLive(body string, edits ...edit) reply {
+func (f *fixture) wantLive(body string, edits ...edit) {
 	f.t.Helper()
-	return f.want(middleware.Backend, http.StatusOK, body, edits...)
+	f.want(middleware.Backend, http.StatusOK, body, edits...)
 }
 
 func (f *fixture) wantStored(body string, edits ...edit) reply {
