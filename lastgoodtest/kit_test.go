@@ -153,7 +153,9 @@ func TestRoundTripPassesExactValuesAndNamesWhatIsLost(t *testing.T) {
 	five := big.NewInt(5)
 	lastgoodtest.CheckRoundTrip(t, exact{
 		time.Now(), math.NaN(), new(big.Int).Lsh(five, 200), new(big.Int).Sub(five, five),
-		netip.MustParseAddr("::1"), map[string][]int{"nil": nil, "empty": {}}, Rounded{300},
+		netip.MustParseAddr("::1"),
+		map[string][]int{"nil": nil, "empty": {}},
+		Rounded{300},
 	}, nil)
 	message := must(structpb.NewStruct(map[string]any{"tier": "gold"}))
 	proto.Size(message) // fills in what the message keeps for itself

@@ -300,7 +300,10 @@ func TestEraseTakesSecretsAsServicesKeepThem(t *testing.T) {
 }
 
 var storeCommands = [][]string{
-	{"status"}, {"schema"}, {"mode", "offers", "open"}, {"erase", "ann", "--yes"},
+	{"status"},
+	{"schema"},
+	{"mode", "offers", "open"},
+	{"erase", "ann", "--yes"},
 	{"purge", "offers", "--since", "1h ago", "--until", "now", "--yes"},
 }
 
