@@ -124,7 +124,7 @@ func TestMisuseFailsTheTestWithTheCause(t *testing.T) {
 	wantFailure(t, func(t testing.TB) { lastgoodtest.NewCache(t, &middleware.Options{MemoryBytes: -1}) }, "MemoryBytes")
 	wantFailure(t, func(t testing.TB) { lastgoodtest.Outage(t, cache) }, "no methods")
 	m := must(middleware.NewMethod[string, string](cache, "balance", middleware.PerUser(func(context.Context) string { return "" }), nil))
-	wantFailure(t, func(t testing.TB) { lastgoodtest.Outage(t, cache, "balanse") }, `"balanse"`, `"balance"`)
+	wantFailure(t, func(t testing.TB) { lastgoodtest.Outage(t, cache, "balances") }, `"balances"`, `"balance"`)
 	wantFailure(t, func(t testing.TB) { lastgoodtest.Seed(t.Context(), t, m, "k", "v", 0) }, "no user")
 	wantFailure(t, func(t testing.TB) { lastgoodtest.Seed(t.Context(), t, m, "k", "v", -time.Hour) }, "how long ago")
 }

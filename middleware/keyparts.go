@@ -22,7 +22,7 @@ func (b *base[K, S]) keyParts(key K) map[string]string {
 		return parts
 	}
 	// The unexported fields of a protobuf message are caches, not part of its value.
-	_, message := fields.Addr().Interface().(interface{ ProtoMessage() })
+	_, message := reflect.TypeAssert[interface{ ProtoMessage() }](fields.Addr())
 	for i := range fields.NumField() {
 		field := fields.Type().Field(i)
 		if message && !field.IsExported() {

@@ -21,7 +21,10 @@ import (
 
 func accountIDs(n int) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for i := 0; i < n && yield(strconv.Itoa(i)); i++ {
+		for i := range n {
+			if !yield(strconv.Itoa(i)) {
+				return
+			}
 		}
 	}
 }
@@ -205,6 +208,23 @@ func TestWarmUpWaitsForTheQueueInsteadOfDropping(t *testing.T) {
 		wantWarmed(t, must(r.warm(t.Context(), 1000, tallied(&calls, answering(1)), middleware.WarmOptions{Rate: 1000})), 1000, 0, nil)
 		equal(t, "dropped", r.stats().Skipped, map[string]uint64{})
 		equal(t, "answers in the store", mem.Mutations("accounts"), 1001)
+	})
+}
+
+func TestWarmUpQueuesLittleWhenTheStoreIsSlowerThanItsRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mem := memstore.New()
+		r := newRig(t, mem, middleware.Options{}, nil)
+		mem.Slow(time.Second, memstore.Write)
+		var most int64
+		report := must(r.warm(t.Context(), 20_000, answering(1), middleware.WarmOptions{
+			Rate:     20_000,
+			Progress: func(middleware.WarmReport) { most = max(most, r.cache.Stats().QueueBytes) },
+		}))
+		wantWarmed(t, report, 20_000, 0, nil)
+		if most < 3<<20 || most > 5<<20 {
+			t.Errorf("the queue reached %d bytes", most)
+		}
 	})
 }
 

@@ -193,7 +193,7 @@ func testMode(t *testing.T, s *service) {
 		}
 		arrives(mode)
 	}
-	refuse(t, `no method "balanse"; the store has: balance, offers`, "mode", "balanse", "open")
+	refuse(t, `no method "balances"; the store has: balance, offers`, "mode", "balances", "open")
 	refuse(t, "give auto, forced, reversed, open or off", "mode", "balance", "closed")
 	refuse(t, "30 days", "mode", "balance", "open", "--for", "31d")
 	refuse(t, "not a duration", "mode", "balance", "open", "--for", "10")
@@ -338,7 +338,7 @@ func TestAPasswordInAFlagIsRefusedAndAStoreThatHangsTimesOut(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer silent.Close()
+	t.Cleanup(func() { _ = silent.Close() })
 	url := "cassandra://admin:hunter2@" + silent.Addr().String() + "/lastgood"
 	refuse(t, "put the URL in "+storeVariable, "status", "--store", url)
 	t.Setenv(storeVariable, url)

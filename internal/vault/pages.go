@@ -90,7 +90,7 @@ func (t *Table) Append(a *Address, value []byte, c Change) {
 	}
 	w := v.queue.writes[parts.id]
 	if w == nil {
-		w = v.queue.add(t, &parts, c.Now)
+		w = v.queue.add(t, &parts, c)
 	} else {
 		t.merged++
 	}

@@ -19,6 +19,9 @@ const (
 	// maxQueued keeps a put well inside the life of the tombstones and erasure
 	// records that must beat it.
 	maxQueued = 24 * time.Hour
+	// maxBulkBytes of a warm-up's answers keep the writer's batches full. More
+	// would only cost memory.
+	maxBulkBytes = maxBatchBytes
 )
 
 // A write is everything that waits to be stored for one address.
@@ -34,6 +37,7 @@ type write struct {
 	checked int64
 	link    any
 	size    int64
+	bulk    bool // a warm-up queued it
 
 	urgent  bool  // it differs from what the store has
 	due     int64 // when it is written even if not urgent
@@ -47,6 +51,7 @@ type write struct {
 type queue struct {
 	writes  map[ID]*write
 	bytes   int64
+	bulk    int64 // the part of bytes that warm-ups queued
 	tickets uint64
 	waiters []*waiter
 	room    chan struct{} // closed when bytes fall, if anyone waits for that
@@ -89,19 +94,25 @@ func (q *queue) fingerprint(id ID, value string) uint64 {
 }
 
 // add puts an empty write in the queue; the caller fills it and calls touch.
-func (q *queue) add(t *Table, a *Address, now int64) *write {
+func (q *queue) add(t *Table, a *Address, c Change) *write {
 	q.tickets++
-	w := &write{table: t, address: *a, ticket: q.tickets, due: now + deferFor.Microseconds(), list: &t.deferred}
+	w := &write{table: t, address: *a, ticket: q.tickets, bulk: c.Bulk, due: c.Now + deferFor.Microseconds(), list: &t.deferred}
 	q.writes[a.id] = w
 	return w
+}
+
+func (q *queue) resize(w *write, size int64) {
+	q.bytes += size - w.size
+	if w.bulk {
+		q.bulk += size - w.size
+	}
+	w.size = size
 }
 
 // touch accounts for a change to w and files it where it now belongs.
 func (v *Vault) touch(w *write) {
 	q := &v.queue
-	size := writeOverhead + int64(len(w.Value)) + w.partBytes
-	q.bytes += size - w.size
-	w.size = size
+	q.resize(w, writeOverhead+int64(len(w.Value))+w.partBytes)
 
 	if w.list == nil {
 		if w.renewed == 0 {
@@ -134,14 +145,14 @@ func (w *write) unlink() {
 }
 
 // crowded reports whether the queue is past the point where writes may idle.
-func (v *Vault) crowded() bool { return v.queue.bytes > v.QueueBytes/2 }
+func (v *Vault) crowded() bool { return v.queue.bytes > v.QueueBytes/2 || v.queue.bulk > maxBulkBytes }
 
 // remove takes w out of the queue. A cause means that it was not stored.
 func (v *Vault) remove(w *write, cause error) {
 	q := &v.queue
 	w.unlink()
 	delete(q.writes, w.address.id)
-	q.bytes -= w.size
+	q.resize(w, 0)
 	if w.deleted != 0 || !v.memory.holds(w.address.id) {
 		v.memory.forget(w.address.resource.stripe(), max(w.Stamp, w.deleted))
 	}
@@ -224,7 +235,7 @@ func (v *Vault) Flush(ctx context.Context) error {
 	return nil
 }
 
-// WaitForRoom returns once the queue is at most half full.
+// WaitForRoom returns once the queue is at most half full, and holds little from warm-ups.
 func (v *Vault) WaitForRoom(ctx context.Context) error {
 	for {
 		v.mu.Lock()

@@ -69,7 +69,7 @@ func (t *Table) Put(a *Address, value []byte, c Change) {
 		return
 	}
 	if w == nil {
-		w = v.queue.add(t, a, c.Now)
+		w = v.queue.add(t, a, c)
 		recent := v.queue.recentFor(a.id)
 		w.urgent = c.Now-recent.at > time.Minute.Microseconds() || recent.at <= l.deleted ||
 			recent.sum != v.queue.fingerprint(a.id, r.Value)
@@ -111,7 +111,7 @@ func (t *Table) delete(a *Address, c Change, whole bool) {
 	case w != nil:
 		t.merged++
 	case v.makeRoom():
-		w = v.queue.add(t, a, c.Now)
+		w = v.queue.add(t, a, c)
 	default:
 		v.loseDelete(t, a, c.Stamp, SkipDeleteLost, errDeleteLost)
 		return

@@ -89,7 +89,10 @@ func run(ctx context.Context, keys int, rate float64) (err error) {
 	}
 
 	ids := func(yield func(int) bool) {
-		for id := 0; id < keys && yield(id); id++ {
+		for id := range keys {
+			if !yield(id) {
+				return
+			}
 		}
 	}
 	fmt.Printf("%10s %10s %10s %10s\n", "keys", "a second", "peak MB", "queue MB")
