@@ -60,7 +60,7 @@ func failureIn(response any) error {
 		if err != nil || field.IsZero() { // an error means a nil embedded pointer
 			continue
 		}
-		if err, ok := field.Interface().(error); ok {
+		if err, ok := reflect.TypeAssert[error](field); ok {
 			return err
 		}
 		return errors.New(field.String())
