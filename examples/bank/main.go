@@ -31,9 +31,10 @@ func main() {
 	store := flag.String("store", "", "where answers are saved: a file or a cassandra:// URL (default: a temporary file)")
 	traces := flag.String("traces", "bank-traces.json", "the trace `file` to write")
 	phase := flag.Duration("phase", 1500*time.Millisecond, "how long each of the four phases lasts")
+	timeout := flag.Duration("timeout", 300*time.Millisecond, "how long the bank waits for core banking")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Stdout, *store, *traces, *phase)
+	err := run(ctx, os.Stdout, *store, *traces, *phase, *timeout)
 	stop()
 	if err != nil {
 		log.Fatal(err)
@@ -41,7 +42,7 @@ func main() {
 	fmt.Printf("\nNow ask what happened:\n  go run ./cmd/lastgood traces %s --html report.html\n", *traces)
 }
 
-func run(ctx context.Context, out io.Writer, storeName, traceFile string, phase time.Duration) (err error) {
+func run(ctx context.Context, out io.Writer, storeName, traceFile string, phase, timeout time.Duration) (err error) {
 	if storeName == "" {
 		dir, err := os.MkdirTemp("", "lastgood-bank-")
 		if err != nil {
@@ -74,7 +75,7 @@ func run(ctx context.Context, out io.Writer, storeName, traceFile string, phase 
 		return err
 	}
 	defer func() { err = errors.Join(err, cache.Close()) }()
-	service, err := newService(cache, coreServer.URL, tracers)
+	service, err := newService(cache, coreServer.URL, timeout, tracers)
 	if err != nil {
 		return err
 	}

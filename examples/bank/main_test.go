@@ -34,10 +34,10 @@ func TestTheOutageIsSurvivedExportedAndExplained(t *testing.T) {
 
 	var out strings.Builder
 	file := filepath.Join(t.TempDir(), "traces.json")
-	if err := run(t.Context(), &out, "", file, 300*time.Millisecond); err != nil {
+	if err := run(t.Context(), &out, "", file, 200*time.Millisecond, 3*time.Second); err != nil {
 		t.Fatal(err)
 	}
-	// What the healthy phases show depends on the machine's speed, so they are left out.
+	// When the circuit closes again depends on the machine's speed, so that is left out.
 	want := regexp.MustCompile(`nothing is stored for him.
   alice  {"Owner":"alice","Balances":{"current":125040,"savings":1800000}} as of \S+ ago
   bob    {"Owner":"bob","Balances":{"current":8715}} as of \S+ ago

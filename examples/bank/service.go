@@ -41,7 +41,7 @@ func userFrom(ctx context.Context) string {
 	return user
 }
 
-func newService(cache *middleware.Cache, coreURL string, tracers trace.TracerProvider) (http.Handler, error) {
+func newService(cache *middleware.Cache, coreURL string, timeout time.Duration, tracers trace.TracerProvider) (http.Handler, error) {
 	core, err := url.Parse(coreURL)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func newService(cache *middleware.Cache, coreURL string, tracers trace.TracerPro
 	if err != nil {
 		return nil, err
 	}
-	options := &middleware.MethodOptions{Breaker: b, Timeout: 300 * time.Millisecond}
+	options := &middleware.MethodOptions{Breaker: b, Timeout: timeout}
 
 	// Neither request has arguments, so the key is struct{}.
 	accounts, err := middleware.NewMethod[struct{}, Accounts](cache, "accounts", middleware.PerUser(userFrom), options)
@@ -76,7 +76,8 @@ type statusError int
 func (e statusError) Error() string   { return http.StatusText(int(e)) }
 func (e statusError) StatusCode() int { return int(e) }
 
-// fetch is an ordinary go-kit client behind a load balancer, with one retry.
+// fetch is an ordinary go-kit client behind a load balancer, with one
+// retry. The method's timeout covers both attempts.
 func fetch[T any](client *http.Client, target *url.URL) kit.Endpoint {
 	encode := func(ctx context.Context, r *http.Request, _ any) error {
 		r.Header.Set(userHeader, userFrom(ctx))
@@ -91,7 +92,7 @@ func fetch[T any](client *http.Client, target *url.URL) kit.Endpoint {
 		return response, err
 	}
 	instance := kithttp.NewClient(http.MethodGet, target, encode, decode, kithttp.SetClient(client)).Endpoint()
-	return lb.Retry(2, time.Second, lb.NewRoundRobin(sd.FixedEndpointer{instance}))
+	return lb.Retry(2, time.Minute, lb.NewRoundRobin(sd.FixedEndpointer{instance}))
 }
 
 // reply tells the app when to show "as of" beside the data.
