@@ -68,7 +68,7 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 func startHTTPCache(dir string, next http.RoundTripper) (client, error) {
-	cb := gobreaker.NewCircuitBreaker[*http.Response](gobreaker.Settings{
+	cb := gobreaker.NewCircuitBreaker[*http.Response](gobreaker.Settings{ //nolint:bodyclose // a type argument, not a response
 		ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= failures },
 	})
 	timed := &http.Client{Transport: next, Timeout: callTimeout}
