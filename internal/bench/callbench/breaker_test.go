@@ -1,0 +1,35 @@
+//go:build unix
+
+package callbench
+
+import (
+	"testing"
+	"time"
+
+	resiliency "github.com/eapache/go-resiliency/breaker"
+	"github.com/failsafe-go/failsafe-go/circuitbreaker"
+	"github.com/sony/gobreaker/v2"
+
+	"github.com/lastgood/lastgood/breaker"
+)
+
+func BenchmarkBreaker(b *testing.B) {
+	ours := must(breaker.New(nil))
+	failsafe := circuitbreaker.NewWithDefaults[any]()
+	sony := gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{})
+	eapache := resiliency.New(5, 1, 5*time.Second)
+	for _, load := range []load{serial, parallel} {
+		row := func(name string, call func(int)) {
+			b.Run(load.name+"/"+name, func(b *testing.B) { load.run(b, call, func() {}) })
+		}
+		row("lastgood", func(int) { must(ours.Allow()).Success() })
+		row("failsafe", func(int) {
+			if !failsafe.TryAcquirePermit() {
+				panic("open")
+			}
+			failsafe.RecordSuccess()
+		})
+		row("gobreaker", func(int) { must(sony.Execute(func() (struct{}, error) { return struct{}{}, nil })) })
+		row("resiliency", func(int) { must(0, eapache.Run(func() error { return nil })) })
+	}
+}
