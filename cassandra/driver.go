@@ -66,6 +66,9 @@ func dial(s *settings) (*conn, error) {
 // The server repeats the username of a failed login, which some make their password too.
 var failedLogin = regexp.MustCompile(`Provided username .* and/or password are incorrect`)
 
+// otherProtocol matches the ways in which a handshake ends when the two sides differ.
+var otherProtocol = regexp.MustCompile(`EOF|connection reset|broken pipe|tls:|unsupported protocol response`)
+
 const wrongLogin = "the username or the password is wrong"
 
 // driverLog takes the driver's lines, of which an outage makes several a second.
@@ -87,7 +90,7 @@ func explainDial(err error, s *settings, local *localDC) error {
 		return fmt.Errorf("the hosts are in data centre %q, not %q; correct dc or the hosts", local.refused(), s.LocalDC)
 	case strings.Contains(text, "x509:"):
 		return fmt.Errorf("%w; check ca and server_name", err)
-	case strings.Contains(text, "EOF"), strings.Contains(text, "connection reset"), strings.Contains(text, "tls:"):
+	case otherProtocol.MatchString(text):
 		return fmt.Errorf("%w; check the port, and that both sides or neither use TLS", err)
 	}
 	return err

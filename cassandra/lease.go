@@ -40,6 +40,9 @@ func (s *Store) Lock(ctx context.Context) (store.Lock, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.readRelease(ctx, c); err != nil {
+		return nil, err
+	}
 	if err := s.bootstrap(ctx, c); err != nil {
 		return nil, err
 	}

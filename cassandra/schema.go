@@ -33,6 +33,9 @@ func (s *Store) about(table, columns string) *request {
 }
 
 func (s *Store) readSchema(ctx context.Context, c *conn) (schema codec.Schema, err error) {
+	if err := s.readRelease(ctx, c); err != nil {
+		return schema, err
+	}
 	if exists, err := s.checkKeyspace(ctx, c); !exists {
 		return schema, err
 	}
@@ -40,7 +43,7 @@ func (s *Store) readSchema(ctx context.Context, c *conn) (schema codec.Schema, e
 	if schema.Tables, err = s.readTables(ctx, c); err != nil {
 		return codec.Schema{}, err
 	}
-	var name, release string
+	var name string
 	var names, types []string
 	err = c.rows(ctx, s.about("types", "type_name, field_names, field_types"), func() {
 		t := codec.UDT{Name: name}
@@ -49,17 +52,20 @@ func (s *Store) readSchema(ctx context.Context, c *conn) (schema codec.Schema, e
 		}
 		schema.Types = append(schema.Types, t)
 	}, &name, &names, &types)
-	if err == nil {
-		err = c.rows(ctx, &request{cql: "SELECT release_version FROM system.local WHERE key = 'local' /* lastgood */"}, func() {
-			s.before5.Store(strings.HasPrefix(release, "4.") || strings.HasPrefix(release, "3."))
-		}, &release)
-	}
 	if err != nil {
 		return codec.Schema{}, explain(err)
 	}
 	storerules.Sort(schema)
 	s.learn(schema)
 	return schema, nil
+}
+
+// readRelease learns which table options the server takes.
+func (s *Store) readRelease(ctx context.Context, c *conn) error {
+	var release string
+	return explain(c.rows(ctx, &request{cql: "SELECT release_version FROM system.local WHERE key = 'local' /* lastgood */"}, func() {
+		s.before5.Store(strings.HasPrefix(release, "4.") || strings.HasPrefix(release, "3."))
+	}, &release))
 }
 
 // unquote undoes the quotes that the server puts around a name with a leading digit.
@@ -112,7 +118,7 @@ func (s *Store) createKeyspace() string {
 		s.settings.keyspace, cmp.Or(s.settings.replication, "'replication_factor': 3"))
 }
 
-// CQL implements [store.Store]. Until Schema has shown it the server's version,
+// CQL implements [store.Store]. Until Schema or Lock has shown it the server's version,
 // it gives the table options for Cassandra 5.0.
 func (s *Store) CQL(step codec.Step) string {
 	cql := step.CQL(s.settings.keyspace)

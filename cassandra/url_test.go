@@ -13,7 +13,7 @@ func TestURLs(t *testing.T) {
 	quorum := Options{Consistency: gocql.LocalQuorum}
 	for url, want := range map[string]settings{
 		"cassandra://db/ks":                 {Options: quorum, hosts: []string{"db"}, port: 9042, keyspace: "ks"},
-		" Cassandra://a, b:9142/Ks/\n":      {Options: quorum, hosts: []string{"a", "b:9142"}, port: 9142, keyspace: "Ks"},
+		"Cassandra://a, b:9142/Ks/\r\n":     {Options: quorum, hosts: []string{"a", "b:9142"}, port: 9142, keyspace: "Ks"},
 		"cassandra://[::1]:1,[::2],a:2/ks?": {Options: quorum, hosts: []string{"[::1]:1", "::2", "a:2"}, port: 2, keyspace: "ks"},
 		"cassandra://me:p@s:s+%2F@db/ks?dc=east&consistency=quorum&replication=3&tls=false": {
 			Options: Options{Username: "me", Password: "p@s:s+/", LocalDC: "east", Consistency: gocql.Quorum, Replication: "3"},
