@@ -107,6 +107,7 @@ type request struct {
 	cql  string
 	args []any
 	route
+	everywhere bool // needs a quorum of all data centres, whatever the store's consistency
 }
 
 // Reads and stamped writes can be repeated safely.
@@ -114,8 +115,12 @@ var onOtherNodes = &gocql.SimpleRetryPolicy{NumRetries: 2}
 
 // query sets all that a borrowed session might set otherwise.
 func (c *conn) query(ctx context.Context, r *request) *gocql.Query {
+	consistency := c.consistency
+	if r.everywhere {
+		consistency = gocql.Quorum
+	}
 	return c.session.Query(r.cql, r.args...).WithContext(r.attach(ctx)).RoutingKey(r.partition).
-		Consistency(c.consistency).RetryPolicy(onOtherNodes).Idempotent(false)
+		Consistency(consistency).RetryPolicy(onOtherNodes).Idempotent(false)
 }
 
 // page calls visit for each row of one page, or of the whole result if size is
@@ -155,7 +160,7 @@ func (c *conn) ddl(ctx context.Context, cql string) error {
 
 // swap runs a lightweight transaction across all data centres, once.
 func (c *conn) swap(ctx context.Context, r *request) (applied bool, err error) {
-	return c.query(ctx, r).RetryPolicy(nil).Consistency(gocql.Quorum).SerialConsistency(gocql.Serial).MapScanCAS(map[string]any{})
+	return c.query(ctx, r).RetryPolicy(nil).SerialConsistency(gocql.Serial).MapScanCAS(map[string]any{})
 }
 
 // raw passes a column's bytes through untouched. The driver's own idea of a UDT

@@ -3,7 +3,6 @@ package cassandra
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
@@ -19,6 +18,9 @@ const (
 	leaseLife = 20 * time.Second
 	// leaseTries bounds the failures in a row. Racing transactions often time out.
 	leaseTries = 8
+	// handoverLife is how long a holder's count of fields binds the next. It ends,
+	// or types that someone has dropped by hand would be waited for for ever.
+	handoverLife = 2 * time.Minute
 )
 
 // A lease is the schema lock: one cell with a TTL, changed only by lightweight
@@ -27,6 +29,9 @@ type lease struct {
 	store *Store
 	conn  *conn
 	owner string
+	// fields counts those of all types at the last step. It is handed on with the
+	// lease, so that the next holder can tell if its nodes are behind. busy guards it.
+	fields int
 
 	held    context.Context // ends at Unlock or Close
 	release context.CancelFunc
@@ -47,10 +52,11 @@ func (s *Store) Lock(ctx context.Context) (store.Lock, error) {
 		return nil, err
 	}
 	l := &lease{store: s, conn: c, owner: rand.Text(), busy: make(chan struct{}, 1)}
+	l.held, l.release = context.WithCancel(s.life)
 	if err := l.acquire(ctx); err != nil {
+		l.release()
 		return nil, err
 	}
-	l.held, l.release = context.WithCancel(s.life)
 	s.mu.Lock()
 	s.lease = l
 	s.mu.Unlock()
@@ -59,69 +65,63 @@ func (s *Store) Lock(ctx context.Context) (store.Lock, error) {
 			_ = l.renew(l.held) // Apply finds out for itself
 		}
 	}()
+	if err := l.catchUp(ctx); err != nil {
+		l.abandon(ctx)
+		return nil, err
+	}
 	return l, nil
 }
 
-// bootstrap runs the two statements that no lock can guard. Racers all run the
-// same ones; the table has a fixed id, or each node would give it its own.
-func (s *Store) bootstrap(ctx context.Context, c *conn) error {
-	exists, err := s.checkKeyspace(ctx, c)
-	if err != nil {
-		return err
+// catchUp waits until the nodes in reach have the last holder's changes. That
+// they agree is not enough: a whole data centre can be behind.
+func (l *lease) catchUp(ctx context.Context) error {
+	var handedOver int
+	if err := l.conn.rows(ctx, l.statement(`SELECT "fields" FROM %s WHERE "name" = 'schema'`), func() {}, &handedOver); err != nil {
+		return explain(err)
 	}
-	if !exists {
-		if err := s.changeSchema(ctx, c, s.createKeyspace(), func() (bool, error) { return s.checkKeyspace(ctx, c) }); err != nil {
+	for began := time.Now(); ; {
+		if _, err := l.store.agree(ctx, l.conn, ""); err != nil {
 			return err
 		}
+		schema, err := l.store.readSchema(ctx, l.conn)
+		if err != nil {
+			return err
+		}
+		if countFields(schema) >= handedOver {
+			return nil
+		}
+		if time.Since(began) > agreementLimit {
+			return errors.New("cassandra: these nodes lack types or fields that another instance has just made; see nodetool describecluster")
+		}
+		if err := sleep(ctx, 200*time.Millisecond); err != nil {
+			return fmt.Errorf("cassandra: waiting for another instance's schema changes: %w", err)
+		}
 	}
-	hasTable := func() (bool, error) { return s.hasTable(ctx, c, storerules.LeaseTable) }
-	if found, err := hasTable(); found || err != nil {
-		return err
-	}
-	table := s.qualified(storerules.LeaseTable)
-	id := sha256.Sum256([]byte(table))
-	return s.changeSchema(ctx, c, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s ("name" text PRIMARY KEY, "owner" text) WITH id = %x-%x-%x-%x-%x`,
-		table, id[:4], id[4:6], id[6:8], id[8:10], id[10:16]), hasTable)
 }
 
-// changeSchema runs one statement between two agreements, unless done says that
-// there is no need, and reads its effect back.
-func (s *Store) changeSchema(ctx context.Context, c *conn, cql string, done func() (bool, error)) error {
-	before, err := s.agree(ctx, c, "")
-	if err != nil {
-		return err
+func countFields(schema codec.Schema) (n int) {
+	for _, t := range schema.Types {
+		n += len(t.Fields)
 	}
-	if ok, err := done(); ok || err != nil {
-		return err
-	}
-	failure := explain(c.ddl(ctx, cql))
-	if isRefusal(failure) {
-		before = ""
-	}
-	// A statement that timed out may have worked, and one that was refused may have lost a race.
-	if _, err := s.agree(ctx, c, before); err != nil {
-		return errors.Join(failure, err)
-	}
-	if ok, err := done(); ok || err != nil {
-		return err
-	}
-	if failure == nil {
-		failure = errors.New("cassandra: the statement left no trace")
-	}
-	return fmt.Errorf("%w, in: %s", failure, cql)
+	return n
+}
+
+// abandon gives up a lease that Lock will not return, even if ctx has ended.
+func (l *lease) abandon(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = l.Unlock(ctx) // or else it lapses
 }
 
 func (l *lease) statement(format string, args ...any) *request {
-	return &request{cql: fmt.Sprintf(format+" /* lastgood */", l.store.qualified(storerules.LeaseTable)), args: args}
+	return &request{cql: fmt.Sprintf(format+" /* lastgood */", l.store.qualified(storerules.LeaseTable)), args: args, everywhere: true}
 }
 
 func (l *lease) acquire(ctx context.Context) (err error) {
 	uncertain := false // a transaction that failed may still have taken the lease
 	defer func() {
 		if err != nil && uncertain {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-			defer cancel()
-			_ = l.drop(ctx) // or else it lapses
+			l.abandon(ctx)
 		}
 	}()
 	for failures, pause := 0, 20*time.Millisecond; ; pause = min(2*pause, time.Second) {
@@ -170,8 +170,12 @@ func (l *lease) renew(ctx context.Context) error {
 	return err
 }
 
-func (l *lease) drop(ctx context.Context) error {
-	_, err := l.whileOwner(ctx, `DELETE "owner" FROM %s`)
+func (l *lease) drop(ctx context.Context) (err error) {
+	if l.fields == 0 {
+		_, err = l.whileOwner(ctx, `DELETE "owner" FROM %s`)
+	} else {
+		_, err = l.whileOwner(ctx, `UPDATE %s USING TTL ? SET "owner" = null, "fields" = ?`, storerules.Seconds(handoverLife), l.fields)
+	}
 	return err
 }
 
@@ -219,6 +223,7 @@ func (l *lease) apply(ctx context.Context, step codec.Step) error {
 		if err != nil {
 			return false, err
 		}
+		l.fields = countFields(schema)
 		if _, err := storerules.Apply(schema, step); err != nil {
 			return false, err
 		}

@@ -151,6 +151,23 @@ func TestLeaseIsRenewedAndLapses(t *testing.T) {
 	apply(t, db, createNoteType)
 }
 
+func TestLockWaitsForTheLastHoldersChanges(t *testing.T) {
+	location := teststore.Cassandra(t)
+	db := open(t, location, nil)
+	apply(t, db, createNoteType)
+	session, keyspace := client(t, location)
+
+	// To the next holder, this is a cluster that the new type has yet to reach.
+	must(t, session.Query(`DROP TYPE `+keyspace+`.note_t`).Exec())
+	brief, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	if _, err := db.Lock(brief); err == nil {
+		t.Fatal("the lock was given on a schema that lacks the last holder's type")
+	}
+	must(t, session.Query(db.CQL(createNoteType)).Exec())
+	apply(t, db, createNotes)
+}
+
 func TestLockIsNotPassedOnInTheMiddleOfAStep(t *testing.T) {
 	db, ctx := open(t, teststore.Cassandra(t), nil), bounded(t)
 	lock, err := db.Lock(ctx)
