@@ -52,7 +52,7 @@ func New(opts *Options) (*middleware.Observer, error) {
 	}
 	o := &observer{tracer: tracers.Tracer(scopeName, trace.WithSchemaURL(semconv.SchemaURL))}
 	meter := meters.Meter(scopeName, metric.WithSchemaURL(semconv.SchemaURL))
-	if err := o.instruments.init(meter); err != nil {
+	if err := o.instruments.init(meter, o.observeCalls); err != nil {
 		return nil, fmt.Errorf("lastgood: creating the metrics of calls: %w", err)
 	}
 	caches, err := newCaches(meter)
@@ -86,12 +86,11 @@ func (o *observer) method(name string) *method {
 	m := &method{callSpan: "lastgood " + name, backendSpan: "backend " + name}
 	for origin := range m.series {
 		for reason := range m.series[origin] {
-			m.series[origin][reason] = newSeries(name, middleware.Origin(origin), middleware.Reason(reason))
+			m.series[origin][reason].init(name, middleware.Origin(origin), middleware.Reason(reason))
 		}
 	}
-	o.instruments.startAtZero(m)
-	o.methods.Store(name, m)
-	return m
+	first, _ := o.methods.LoadOrStore(name, m)
+	return first.(*method)
 }
 
 // describe returns the attributes that a call's span and its count share.

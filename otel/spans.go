@@ -21,7 +21,7 @@ func (o *observer) callStart(ctx context.Context, method string) context.Context
 
 func (o *observer) callEnd(ctx context.Context, c middleware.CallInfo) {
 	series := &o.method(c.Method).series[c.Origin][c.Reason]
-	o.instruments.record(ctx, series, c)
+	o.instruments.record(ctx, series, &c)
 
 	span := trace.SpanFromContext(ctx)
 	if span.IsRecording() {
