@@ -63,6 +63,9 @@ func (w *world) pickCells(rng *rand.Rand) (cells []cell, user int) {
 	case payments:
 		from := rng.IntN(numSlots)
 		cells = slotsOf(c)[from : from+1+rng.IntN(numSlots-from)]
+	case pages:
+		c.Slot = few(numSlots)
+		cells = []cell{c}
 	default:
 		cells = []cell{c}
 	}
@@ -71,7 +74,7 @@ func (w *world) pickCells(rng *rand.Rand) (cells []cell, user int) {
 
 // slotsOf returns the cells that share c's key.
 func slotsOf(c cell) (cells []cell) {
-	if c.Method != payments {
+	if c.Method != payments && c.Method != pages {
 		return []cell{c}
 	}
 	for c.Slot = range numSlots {
@@ -81,8 +84,8 @@ func slotsOf(c cell) (cells []cell) {
 }
 
 // deleted returns the cells that a Gone or a Forget of cells deletes.
-func deleted(cells []cell) []cell {
-	if cells[0].Method == payments {
+func deleted(cells []cell, forget bool) []cell {
+	if m := cells[0].Method; m == payments || m == pages && forget {
 		return slotsOf(cells[0])
 	}
 	return cells
@@ -173,7 +176,7 @@ func (w *world) answer(c *call, does behaviour, rng *rand.Rand) (gave map[cell]a
 	cells := c.cells
 	switch batch := c.method() == prices; {
 	case does == saysGone:
-		for _, to := range deleted(cells) {
+		for _, to := range deleted(cells, false) {
 			record("gone", to, 0)
 		}
 		return nil, middleware.Gone(errBackend)

@@ -227,7 +227,7 @@ func (w *world) checkCounts(l *life, seen tally) {
 				unstorable += uint64(c.unstorable)
 			}
 		}
-		if s.Backend+s.Fallback+s.Unanswered+s.Canceled != calls || s.Fallback != fallbacks || s.Skipped["bad_value"] < unstorable {
+		if s.Backend+s.Fallback+s.Unanswered+s.Canceled != calls || s.Fallback != fallbacks || s.Skipped["bad_value"]+s.Skipped["vary_star"] < unstorable {
 			w.violated(nothingIsSilent, "%v made %d calls of %v, with %d fallbacks and %d unstorable answers, but counts %+v", l, calls, m, fallbacks, unstorable, s)
 		}
 		if l.options.QueueBytes == roomyQueue && s.Skipped["queue_full"]+s.Skipped["delete_lost"] > 0 {

@@ -49,10 +49,13 @@ const (
 	accounts               // a per-user Method
 	prices                 // a Batch
 	payments               // an Interval, with one item in each slot of time
+	pages                  // an HTTP transport
 	numMethods
 )
 
-func (m method) String() string { return [...]string{"offers", "accounts", "prices", "payments"}[m] }
+func (m method) String() string {
+	return [...]string{"offers", "accounts", "prices", "payments", "pages"}[m]
+}
 
 const (
 	numUsers = 3

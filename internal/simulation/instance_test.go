@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/httpclient"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -78,6 +79,9 @@ func (w *world) newLife(rng *rand.Rand) *life {
 	if l.options.MemoryBytes > 0 {
 		l.options.MemoryTrust = pick(rng, 100*time.Millisecond, 3*time.Second)
 	}
+	if slices.Contains(w.methods, pages) {
+		l.options.Observer = keepResult
+	}
 	if w.sealed {
 		l.options.Secret, l.options.EncryptionKeys = []byte("sixteen or more bytes"), [][]byte{make([]byte, 32)}
 	}
@@ -107,6 +111,7 @@ type instance struct {
 	single   [2]*middleware.Method[string, answer]
 	batch    *middleware.Batch[string, answer]
 	interval *middleware.Interval[string, answer]
+	web      *httpclient.Transport
 }
 
 func (w *world) newInstance(cache *middleware.Cache, rng *rand.Rand) *instance {
@@ -133,6 +138,11 @@ func (w *world) newInstance(cache *middleware.Cache, rng *rand.Rand) *instance {
 	in.batch = must(middleware.NewBatch[string, answer](cache, prices.String(), scope(prices), options()))
 	in.interval = must(middleware.NewInterval[string](cache, payments.String(), scope(payments), func(a answer) time.Time { return a.Time },
 		&middleware.IntervalOptions{MethodOptions: *options(), Order: middleware.Ascending}))
+	o := options()
+	in.web = must(httpclient.New(cache, pages.String(), scope(pages), origin{}, &httpclient.Options{
+		Timeout: o.Timeout, SoftTimeout: o.SoftTimeout, RefreshAfter: o.RefreshAfter, MaxAge: o.MaxAge, Retention: o.Retention,
+		Breaker: &breaker.Options{OpenFor: time.Second, MaxOpenFor: 4 * time.Second},
+	}))
 	return in
 }
 
@@ -151,6 +161,8 @@ func (in *instance) forget(ctx context.Context, cells []cell) error {
 		return in.batch.Forget(ctx, keyNames(cells)...)
 	case payments:
 		return in.interval.Forget(ctx, keyName(first.Key))
+	case pages:
+		return in.web.Forget(request(ctx, first))
 	default:
 		return in.single[first.Method].Forget(ctx, keyName(first.Key))
 	}
@@ -162,6 +174,8 @@ func (in *instance) do(ctx context.Context, cells []cell, b backend) reply {
 		return in.doBatch(ctx, cells, b)
 	case payments:
 		return in.doInterval(ctx, cells, b)
+	case pages:
+		return in.doHTTP(ctx, cells[0], b)
 	}
 	c := cells[0]
 	a, result, err := in.single[c.Method].Do(ctx, keyName(c.Key), func(ctx context.Context, _ string) (answer, error) {

@@ -35,7 +35,7 @@ func TestTheGuaranteesHoldUnderRandomFaults(t *testing.T) {
 		return
 	}
 	for _, path := range []string{
-		"fallbacks from memory", "fallbacks from store", "fallbacks of prices", "fallbacks of payments", "misses",
+		"fallbacks from memory", "fallbacks from store", "fallbacks of prices", "fallbacks of payments", "fallbacks of pages", "misses",
 		"queue_full", "delete_lost", "closed", "bad_value", "store_error", "purged",
 	} {
 		if seen[path] == 0 {

@@ -44,8 +44,8 @@ func simulate(seed uint64, s sabotage) *world {
 		sabotage: s,
 		versions: map[cell]int{},
 		// With fewer methods more calls collide.
-		methods: pick(rng, []method{offers, accounts, prices, payments}, []method{offers, accounts}, []method{accounts, prices}, []method{offers, payments}),
-		perUser: [numMethods]bool{false, true, rng.IntN(2) == 0, rng.IntN(2) == 0},
+		methods: pick(rng, []method{offers, accounts, prices, payments, pages}, []method{offers, accounts}, []method{pages}, []method{accounts, prices}, []method{offers, payments}),
+		perUser: [numMethods]bool{false, true, rng.IntN(2) == 0, rng.IntN(2) == 0, rng.IntN(2) == 0},
 		sealed:  rng.IntN(4) == 0,
 		maxAge:  pick(rng, 30*time.Second, time.Hour),
 	}
@@ -139,7 +139,7 @@ func (w *world) operate(rng *rand.Rand) {
 	switch n := rng.IntN(1000); {
 	case n < 25:
 		cells, user := w.pickCells(rng)
-		w.remove(l, "forget", deleted(cells), func(ctx context.Context) error {
+		w.remove(l, "forget", deleted(cells, true), func(ctx context.Context) error {
 			return l.forget(context.WithValue(ctx, userKey{}, userName(user)), cells)
 		})
 	case n < 31:
