@@ -23,7 +23,6 @@ type Transport struct {
 	keyer  keyer
 	saved  headerSet
 	hosts  *hosts
-	cache  *middleware.Cache
 	method *middleware.Method[struct{}, httpResponse]
 	engine adapter.Method[struct{}, httpResponse]
 }
@@ -58,7 +57,6 @@ func New(cache *middleware.Cache, name string, scope middleware.Scope, next http
 		keyer:  newKeyer(engine.PerUser(), o.IgnoreHeaders),
 		saved:  newHeaderSet(savedHeaders, o.SaveHeaders),
 		hosts:  hosts,
-		cache:  cache,
 		method: method,
 		engine: engine,
 	}, nil
@@ -160,10 +158,10 @@ func (t *Transport) Forget(req *http.Request) error {
 	if req == nil || req.URL == nil {
 		return errors.New("httpclient: forget: the request has no URL; make one with http.NewRequestWithContext")
 	}
-	if err := t.engine.Drop(req.Context(), appendResource(nil, http.MethodGet, req, nil)); err != nil {
+	if err := t.engine.Forget(req.Context(), appendResource(nil, http.MethodGet, req, nil)); err != nil {
 		return fmt.Errorf("httpclient: forget: %w", err)
 	}
-	return t.cache.Flush(req.Context())
+	return nil
 }
 
 // Breaker returns the breaker of a host, spelled as in [net/url.URL.Host].

@@ -52,8 +52,20 @@ func (h handle[K, V]) Stored(ctx context.Context, ac adapter.Call[V]) (value V, 
 	return h.m.decode(r)
 }
 
+func (h handle[K, V]) resource(ctx context.Context, resource []byte) (vault.Address, unsaved) {
+	return h.address(ctx, func(dst []byte) ([]byte, int) { return append(dst, resource...), vault.NoVariant })
+}
+
+func (h handle[K, V]) Forget(ctx context.Context, resource []byte) error {
+	a, problem := h.resource(ctx, resource)
+	if problem.cause != nil {
+		return problem.cause
+	}
+	return h.m.table.ForgetVariants(ctx, a)
+}
+
 func (h handle[K, V]) Drop(ctx context.Context, resource []byte) error {
-	a, problem := h.address(ctx, func(dst []byte) ([]byte, int) { return append(dst, resource...), vault.NoVariant })
+	a, problem := h.resource(ctx, resource)
 	if problem.cause == nil {
 		h.m.table.Drop(&a, h.m.change(&a))
 	}

@@ -25,6 +25,9 @@ type Method[K, V any] interface {
 	// fails if the scope is PerUser and ctx has no user.
 	Drop(ctx context.Context, resource []byte) error
 
+	// Forget is Drop, and returns once the store has the delete.
+	Forget(ctx context.Context, resource []byte) error
+
 	// Seed saves v as if the backend had given it age ago.
 	Seed(ctx context.Context, key K, v V, age time.Duration) error
 

@@ -19,9 +19,9 @@ import (
 type flow int
 
 const (
-	flowing flow = iota
-	stalled      // connections stay open, and no byte moves
-	refusing     // connections are closed, old and new
+	flowing  flow = iota
+	stalled       // connections stay open, and no byte moves
+	refusing      // connections are closed, old and new
 )
 
 // A proxy stands between the driver and the first node that it dials.

@@ -134,13 +134,21 @@ func (v *Vault) loseDelete(t *Table, a *Address, stamp int64, reason string, cau
 // Forget deletes the answers at addresses, and returns once the store has the
 // deletes. If it fails they stay queued.
 func (t *Table) Forget(ctx context.Context, addresses ...Address) error {
+	return t.forget(ctx, addresses, t.Merge != nil)
+}
+
+// ForgetVariants is Forget for every variant of a's resource.
+func (t *Table) ForgetVariants(ctx context.Context, a Address) error {
+	return t.forget(ctx, []Address{a.whole()}, true)
+}
+
+func (t *Table) forget(ctx context.Context, addresses []Address, whole bool) error {
 	v := t.v
 	if v.ctx.Err() != nil {
 		return ErrClosed
 	}
 	now := v.Now()
 	c := Change{Stamp: v.StampAll(addresses, now), Now: now}
-	whole := t.Merge != nil
 	for i := range addresses {
 		t.delete(&addresses[i], c, whole)
 	}
