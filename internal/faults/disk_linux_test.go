@@ -17,11 +17,12 @@ import (
 // survivesAFullDisk fills the disk twice: once until it is freed, and once
 // until after Close.
 func survivesAFullDisk(t *testing.T, path string, fill, free func(), words string) {
-	const keys, size = 40, 20 << 10
+	// Each round outweighs all before it, so emptying the log cannot make room for it.
+	const keys = 40
 	s := start(t, teststore.Open(t, path), middleware.Options{CloseTimeout: time.Second})
 	saveAll := func(prefix string, version int) {
 		for key := range keys {
-			s.save(fmt.Sprint(prefix, key), version, size)
+			s.save(fmt.Sprint(prefix, key), version, 5<<10<<(2*version))
 		}
 	}
 	wantAll := func(prefix string, version int) {

@@ -96,7 +96,7 @@ func (p *proxy) serve(client net.Conn) {
 }
 
 func (p *proxy) pump(to, from net.Conn) {
-	defer to.Close()
+	defer func() { _ = to.Close() }()
 	buffer := make([]byte, 32<<10)
 	for {
 		n, readErr := from.Read(buffer)

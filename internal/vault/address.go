@@ -128,7 +128,8 @@ func keyPrefix(table string, perUser bool) []byte {
 // BeginKey starts the bytes of a key in scratch. The caller appends the
 // arguments and passes the result to [Table.Address].
 func (t *Table) BeginKey(scratch []byte, user string) []byte {
-	key := append(scratch[:0], t.keyPrefix...)
+	key := scratch[:0]
+	key = append(key, t.keyPrefix...)
 	if t.PerUser {
 		key = binary.AppendUvarint(key, uint64(len(user)))
 		key = append(key, user...)

@@ -150,7 +150,7 @@ func (t *Table) decode(ctx context.Context, key store.Key, e store.Entry) (r Rec
 	}
 	if rd.err != nil {
 		t.Unusable(MissLayout, rd.err)
-		return r, false, nil
+		return r, false, nil //nolint:nilerr // a miss, and no trouble with the store
 	}
 	return Record{Value: string(value), Reader: rd.decoder, Stamp: e.Stamp, At: cell.Time, layout: cell.Layout}, true, nil
 }
