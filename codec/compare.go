@@ -90,4 +90,3 @@ func compare(writer, reader *shape) []difference {
 	}
 	return found
 }
-

@@ -231,7 +231,7 @@ func (c *compiler) unstorable(t reflect.Type, field *Encoding) (problem, fix str
 // isProtobuf recognises a generated message, but not a struct that embeds one.
 func isProtobuf(t reflect.Type) bool {
 	_, ok := reflect.PointerTo(t).MethodByName("ProtoReflect")
-	return ok && t.NumField() > 0 && t.Field(0).Name == "state"
+	return ok && t.NumField() > 0 && t.Field(0).Type.Name() == "MessageState"
 }
 
 func (c *compiler) node(t reflect.Type, ctx context) *node {
@@ -253,8 +253,10 @@ func (c *compiler) node(t reflect.Type, ctx context) *node {
 	n.chosen = n.format != nil
 	if !n.chosen {
 		n.op = c.leaf(t)
-		if n.op == 0 && t.Kind() == reflect.Struct && !c.key && !c.customised(t, ctx) {
-			n.format = opaqueFormat(t)
+		if n.op == 0 && t.Kind() == reflect.Struct && !c.key {
+			if n.format = opaqueFormat(t); n.format != nil && c.customised(t, ctx) {
+				n.format, n.chosen = nil, true // its fields were picked over its marshaller
+			}
 		}
 	}
 	switch f := n.format; {
@@ -269,7 +271,7 @@ func (c *compiler) node(t reflect.Type, ctx context) *node {
 	if ctx.encoding == nil {
 		ctx.encoding = c.encodings[t]
 	}
-	if n.op == 0 || ctx.encoding != nil && !n.chosen && holdsElements(t) {
+	if n.op == 0 || ctx.encoding != nil && n.format == nil && holdsElements(t) {
 		c.composite(n, ctx)
 	} else if len(ctx.rules)+len(c.rules[innermost(t)]) > 0 || c.skipsInside(t, map[reflect.Type]bool{}) {
 		c.failf("%v is encoded as a whole, so a tag or an override cannot leave out or change a field inside it; clear the field before you return it", t)

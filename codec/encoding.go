@@ -223,8 +223,12 @@ func opaqueFormat(t reflect.Type) *Format {
 			return nil
 		}
 	}
-	if t.NumField() == 0 {
+	pair := ownPair(t)
+	switch {
+	case t.NumField() == 0 || pair == "":
 		return nil
+	case t == reflect.TypeFor[big.Rat](): // exact, though it has two forms of a whole number
+		return pair.Format(t)
 	}
-	return ownPair(t).Format(t)
+	return verified(pair.Format(t), t, pair)
 }

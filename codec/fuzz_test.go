@@ -36,10 +36,20 @@ type everything struct {
 }
 
 var filled = everything{
-	true, [2]uint16{1, 2}, 1 << 63, 1i, time.Unix(1, 2).In(time.FixedZone("X", 3)), new(time.Unix(0, 0).UTC()), big.NewInt(-300),
-	net.IP{1, 2, 3, 4}, netip.IPv6Loopback(), UUID{1}, map[string]string{"a": "b"}, map[any][]byte{"k": {1}, 1.5: nil},
-	map[point]struct{}{{1, 2}: {}}, []user{anonymous{}, nil, &moderator{1, []string{"f"}}}, &tree{"a", []*tree{nil, {}}},
-	nest{{}, nil}, token{"t"}, "c",
+	true,
+	[2]uint16{1, 2},
+	1 << 63, 1i, time.Unix(1, 2).In(time.FixedZone("X", 3)), new(time.Unix(0, 0).UTC()), big.NewInt(-300),
+	net.IP{1, 2, 3, 4},
+	netip.IPv6Loopback(),
+	UUID{1},
+	map[string]string{"a": "b"},
+	map[any][]byte{"k": {1}, 1.5: nil},
+	map[point]struct{}{{1, 2}: {}},
+	[]user{anonymous{}, nil, &moderator{1, []string{"f"}}},
+	&tree{"a", []*tree{nil, {}}},
+	nest{{}, nil},
+	token{"t"},
+	"c",
 }
 
 func allocated(f func()) uint64 {
@@ -68,7 +78,7 @@ func checkDecode(t *testing.T, c *codec.Codec[everything], r *codec.Reader[every
 		return
 	}
 	if again, err := c.Append(nil, v); err == nil {
-		if _, err := c.Decode(string(again)); err != nil && v.Token.text != "unreadable" {
+		if _, err := c.Decode(string(again)); err != nil {
 			t.Errorf("the value of %x does not read back: %v", data, err)
 		}
 	}

@@ -204,7 +204,7 @@ func (d describer) format(f *Description) *shape {
 
 var (
 	importPath = regexp.MustCompile(`[\w.~-]+/`)
-	qualifier  = regexp.MustCompile(`\w+\.|·\d+`)
+	qualifier  = regexp.MustCompile(`[\w%-]+\.|·\d+`)
 	nonWord    = regexp.MustCompile(`[^a-z0-9]+`)
 )
 

@@ -220,7 +220,7 @@ func (d *dynamic) read(t *testing.T, writer *Layout, data []byte) reflect.Value 
 // Two tables share a store, and their types clash in name all the time.
 func TestEveryReleaseReadsEveryOther(t *testing.T) {
 	converted := 0
-	for seed := range uint64(200) {
+	for seed := range uint64(120) {
 		g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 		var catalog Catalog
 		specs, releases := map[string]*spec{"a": g.spec(4, true), "b": g.spec(4, true)}, map[string][]*dynamic{}

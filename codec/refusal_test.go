@@ -1,9 +1,11 @@
 package codec_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
 	"net/netip"
 	"strings"
 	"sync"
@@ -155,11 +157,56 @@ func TestMarshallersAreUsedOnlyWhenTheyCoverTheValue(t *testing.T) {
 	refuses(t, nil, sly{token{"a"}, 1}, "extra")
 }
 
+// pan prints itself masked, as card numbers do.
+type pan struct{ digits string }
+
+func (p pan) MarshalText() ([]byte, error) { return []byte("****"), nil }
+
+func (p *pan) UnmarshalText(text []byte) error {
+	p.digits = string(text)
+	return nil
+}
+
+// event keeps all that matters, though not in the same form.
+type event struct {
+	at   time.Time
+	tags map[string][]int
+	size *big.Int
+}
+
+func (e event) MarshalJSON() ([]byte, error) {
+	return json.Marshal([]any{e.at, e.tags, cmp.Or(e.size, new(big.Int))})
+}
+
+func (e *event) UnmarshalJSON(text []byte) error {
+	return json.Unmarshal(text, &[]any{&e.at, &e.tags, &e.size})
+}
+
+func TestAMarshallerThatLosesDataIsNotUsedUnasked(t *testing.T) {
+	type payment struct{ Card pan }
+	refuses(t, nil, payment{pan{secret}}, "payment.Card", "same value back", `codec.Include[codec_test.pan]("digits")`, "codec.Encode[codec_test.pan](codec.Text)")
+	var catalog codec.Catalog
+	deploy[payment](t, &catalog, "t", nil)
+	exact := deploy[payment](t, &catalog, "t", with(codec.Include[pan]("digits")))
+	exact.serves(t, exact.save(t, payment{pan{secret}}), payment{pan{secret}})
+	masked := deploy[payment](t, &catalog, "t", with(codec.Encode[pan](codec.Text)))
+	masked.serves(t, masked.save(t, payment{pan{secret}}), payment{pan{"****"}})
+
+	c := must(codec.New[event](nil))
+	for _, e := range []event{{}, {time.Now(), map[string][]int{"a": {1}}, big.NewInt(5)}} {
+		if got := must(c.Decode(string(must(c.Append(nil, e))))); !got.at.Equal(e.at) || len(got.tags) != len(e.tags) {
+			t.Errorf("got %v, want %v", got, e)
+		}
+	}
+	refuses(t, nil, event{tags: map[string][]int{"\xff": nil}}, "same value back")
+}
+
 func TestAMarshallerCannotPanicOrLeak(t *testing.T) {
 	refuses(t, nil, []token{{"fail"}}, "[]", "failed")
 	refuses(t, nil, []*token{{"panic"}}, "[]", "panicked")
 	refuses(t, nil, token{"\xff"}, "UTF-8")
-	c := must(codec.New[[]token](nil))
+	refuses(t, nil, token{"unreadable"}, "panicked")
+	c := must(codec.New[[]token](with(codec.Encode[token](codec.Text))))
 	got, err := c.Decode(string(must(c.Append(nil, []token{{"a"}, {"unreadable"}}))))
 	if wantError(t, err, "panicked"); got != nil {
 		t.Errorf("a half-filled value: %v", got)
@@ -205,8 +252,12 @@ func TestTagsAndPathsApplyWhereTheySay(t *testing.T) {
 	late := time.Date(1969, 12, 31, 23, 30, 0, 1_500_000, time.FixedZone("", -3600))
 	r := deploy[tagged](t, new(codec.Catalog), "t", nil)
 	r.serves(t, r.save(t, tagged{"x", "\xff", []byte{1}, &late, []time.Time{late}, point{1, 2}, 3}), tagged{
-		"", "\xff", []byte{1}, new(time.Date(1970, 1, 1, 0, 30, 0, 1e6, time.UTC)),
-		[]time.Time{time.Date(1969, 12, 31, 0, 0, 0, 0, time.UTC)}, point{1, 2}, 3,
+		"", "\xff",
+		[]byte{1},
+		new(time.Date(1970, 1, 1, 0, 30, 0, 1e6, time.UTC)),
+		[]time.Time{time.Date(1969, 12, 31, 0, 0, 0, 0, time.UTC)},
+		point{1, 2},
+		3,
 	})
 
 	// The override is written for wallet, and holds inside a wrapper of it.

@@ -171,7 +171,7 @@ func TestScalarsComeBackExactly(t *testing.T) {
 	roundTrip(t, nil, netip.Addr{}, netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("::ffff:10.0.0.1"))
 	roundTrip(t, nil, netip.Prefix{}, netip.MustParsePrefix("10.0.0.0/8"))
 	roundTrip(t, nil, nil, new(big.Int), big.NewInt(-128), big.NewInt(-129), big.NewInt(128), new(big.Int).Lsh(big.NewInt(-3), 200))
-	roundTrip(t, nil, big.NewRat(-1, 3))
+	roundTrip(t, nil, big.NewRat(-1, 3), big.NewRat(4, 1))
 	roundTrip(t, nil, new(big.Float).SetPrec(200).SetFloat64(0.1))
 }
 

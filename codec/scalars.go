@@ -20,8 +20,11 @@ type decimal interface {
 }
 
 func isDecimal(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && t.NumField() == 2 && has[decimal](t) &&
-		t.Field(0).Type == reflect.TypeFor[*big.Int]() && t.Field(1).Type.Kind() == reflect.Int32
+	if t.Kind() != reflect.Struct || t.NumField() != 2 || t.Field(0).Type != reflect.TypeFor[*big.Int]() || t.Field(1).Type.Kind() != reflect.Int32 {
+		return false
+	}
+	// A type that is defined as a decimal has its fields, and none of its methods.
+	return has[decimal](t) || t.Field(0).PkgPath == "github.com/shopspring/decimal"
 }
 
 // decimalParts returns the two fields that isDecimal checked. Going by them, and

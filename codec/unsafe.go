@@ -25,7 +25,7 @@ func borrow[T any](v *T) addr {
 
 var (
 	never bool
-	sink  any
+	sink  any //nolint:unused // only escape analysis needs it
 )
 
 // share makes the compiler keep all that v points to in the heap, which borrow

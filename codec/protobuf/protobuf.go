@@ -21,10 +21,10 @@ type Encoding struct {
 // Format implements [codec.Encoding].
 func (e Encoding) Format(t reflect.Type) *codec.Format {
 	// A struct that embeds a message has its methods, and fields that they do not cover.
-	if t.Kind() != reflect.Struct || t.NumField() == 0 || t.Field(0).Name != "state" {
+	if t.Kind() != reflect.Struct || t.NumField() == 0 || t.Field(0).Type.Name() != "MessageState" {
 		return nil
 	}
-	message, ok := reflect.New(t).Interface().(proto.Message)
+	message, ok := reflect.TypeAssert[proto.Message](reflect.New(t))
 	if !ok {
 		return nil
 	}

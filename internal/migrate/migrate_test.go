@@ -104,7 +104,7 @@ func pass[R, W any](t *testing.T, s store.Store, table string, b *codec.Binding,
 
 func TestReleasesRunSideBySideOnTheEmbeddedStore(t *testing.T) {
 	s := must(sqlite.Open(filepath.Join(t.TempDir(), "cache.db"), nil))
-	defer s.Close()
+	t.Cleanup(func() { _ = s.Close() })
 	before, after := succeed(t, s, v1, false), succeed(t, s, v2, false)
 	if got := pass[accountV2](t, s, "account", before[0].binding, account{1, person{"a"}}); got != (accountV2{personV2{"", "a"}, 1, nil}) {
 		t.Errorf("the new release read %+v", got)

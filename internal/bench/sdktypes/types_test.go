@@ -58,6 +58,9 @@ func (f *filler) fill(v reflect.Value, depth int) {
 	case *decimal.Decimal:
 		*v = decimal.New(f.next*100, -4)
 		return
+	case *money:
+		*v = money(decimal.New(f.next, -2))
+		return
 	case *any:
 		*v = map[string]any{"list": []any{float64(f.next), "x", nil}}
 		return
@@ -127,6 +130,7 @@ var exactly = cmp.Options{
 	cmp.Exporter(func(reflect.Type) bool { return true }),
 	cmp.Comparer(func(a, b time.Time) bool { return a.Format(time.RFC3339Nano) == b.Format(time.RFC3339Nano) }),
 	cmp.Comparer(func(a, b decimal.Decimal) bool { return a.Equal(b) && a.Exponent() == b.Exponent() }),
+	cmp.Transformer("decimal", func(m money) decimal.Decimal { return decimal.Decimal(m) }),
 	protocmp.Transform(),
 }
 
@@ -194,7 +198,10 @@ func TestProtobufWithAOneof(t *testing.T) {
 	survives(t, newFile(t), v, &codec.Options{Encodings: []codec.Encoding{protobuf.Encoding{}}})
 }
 
+type money decimal.Decimal
+
 type row struct {
+	Balance  money
 	ID       uuid.UUID
 	Parent   uuid.NullUUID
 	Amount   decimal.Decimal
