@@ -7,13 +7,15 @@ import (
 	"io"
 	"math"
 	"time"
+
+	"github.com/lastgood/lastgood/internal/termtext"
 )
 
 //go:embed page.html
 var pageSource string
 
 var page = template.Must(template.New("page").Funcs(template.FuncMap{
-	"inert": inert,
+	"inert": termtext.Inert,
 	"px":    func(v float64) string { return fmt.Sprintf("%.1f", v) },
 }).Parse(pageSource))
 

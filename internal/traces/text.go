@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
 	"github.com/rivo/uniseg"
+
+	"github.com/lastgood/lastgood/internal/termtext"
 )
 
 // WriteText writes the report for a terminal, without its warnings.
@@ -16,7 +17,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	fmt.Fprintf(&b, "%s\n\n", r.headline())
 	r.overview().writeText(&b, "")
 	for _, m := range r.Methods {
-		fmt.Fprintf(&b, "\n== %s ==\n", inert(m.Title()))
+		fmt.Fprintf(&b, "\n== %s ==\n", termtext.Inert(m.Title()))
 		for _, t := range m.tables() {
 			fmt.Fprintf(&b, "\n%s\n", t.Title)
 			t.writeText(&b, "  ")
@@ -32,13 +33,13 @@ func (t table) writeText(b *bytes.Buffer, indent string) {
 	widths := make([]int, len(t.Head))
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], uniseg.StringWidth(inert(cell)))
+			widths[i] = max(widths[i], uniseg.StringWidth(termtext.Inert(cell)))
 		}
 	}
 	for n, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
-			if cell = inert(cell); n == 0 {
+			if cell = termtext.Inert(cell); n == 0 {
 				cell = strings.ToUpper(cell)
 			}
 			line.WriteString(cell + strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell)+2))
@@ -48,13 +49,4 @@ func (t table) writeText(b *bytes.Buffer, indent string) {
 	if t.Note != "" {
 		fmt.Fprintln(b, indent+t.Note)
 	}
-}
-
-// inert quotes a name that holds anything a terminal would act on: escape
-// sequences, line breaks, or marks that reorder text.
-func inert(s string) string {
-	if strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsGraphic(r) }) {
-		return strconv.QuoteToGraphic(s)
-	}
-	return s
 }
