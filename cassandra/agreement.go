@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	agreementLimit = time.Minute
+	// A node that has missed a change waits a minute before it fetches it.
+	agreementLimit = 90 * time.Second
 	// A node that neither answers nor changes its schema for this long is taken
 	// for dead. It catches up when it returns.
 	deadAfter = 5 * time.Second
@@ -58,7 +59,8 @@ func (s *Store) agree(ctx context.Context, c *conn, stale string) (string, error
 		case err != nil && (time.Since(began) > deadAfter || s.life.Err() != nil):
 			return "", err
 		case time.Since(began) > agreementLimit:
-			return "", fmt.Errorf("cassandra: the nodes still disagree on the schema after %v; see nodetool describecluster", agreementLimit)
+			return "", fmt.Errorf("cassandra: the nodes still disagree on the schema after %v (versions by host id: %v); see nodetool describecluster",
+				agreementLimit, versions)
 		}
 		if err := sleep(ctx, 50*time.Millisecond); err != nil {
 			return "", err

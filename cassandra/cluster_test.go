@@ -166,7 +166,7 @@ func inParallel(ctx context.Context, first, end int, do func(ctx context.Context
 var (
 	complaint = regexp.MustCompile(`(?m)^(WARN|ERROR) .*$`)
 	// These come of three servers and their clients sharing a few cores.
-	starvation = regexp.MustCompile(`GCInspector|FailureDetector|Gossip|commit log syncs|messages were dropped`)
+	starvation = regexp.MustCompile(`GCInspector|FailureDetector|Gossip|commit log syncs|whose timeout expired`)
 )
 
 func (p *proof) quietLoad(t *testing.T) {

@@ -22,9 +22,6 @@ func (s *Store) bootstrap(ctx context.Context, c *conn) error {
 		}
 	}
 	hasTable := func() (bool, error) { return s.hasTable(ctx, c, storerules.LeaseTable) }
-	if found, err := hasTable(); found || err != nil {
-		return err
-	}
 	table := s.qualified(storerules.LeaseTable)
 	id := sha256.Sum256([]byte(table))
 	return s.changeSchema(ctx, c, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s ("name" text PRIMARY KEY, "owner" text, "fields" int) WITH id = %x-%x-%x-%x-%x`,

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -28,7 +29,15 @@ func startCluster(t *testing.T, opts localnode.Options) *localnode.Cluster {
 	opts.Version, opts.Profile = teststore.Version(), localnode.Durable
 	cluster, err := localnode.Start(t.Context(), t.TempDir(), opts)
 	teststore.Require(t, err)
-	t.Cleanup(cluster.Stop)
+	t.Cleanup(func() {
+		cluster.Stop()
+		if t.Failed() {
+			for _, node := range cluster.Nodes {
+				lines := regexp.MustCompile(`(?m)^(WARN|ERROR.*\n|.* is now DOWN|.*were dropped).*$`).FindAllString(node.Log(), -1)
+				t.Logf("%s last logged:\n%s", node.Addr(), strings.Join(lines[max(0, len(lines)-15):], "\n"))
+			}
+		}
+	})
 	return cluster
 }
 

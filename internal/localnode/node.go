@@ -182,7 +182,8 @@ func (n *Node) serverFlags() []string {
 		"-Dcassandra.skip_wait_for_gossip_to_settle=0",
 		"-Dcassandra.ring_delay_ms=1000",
 		"-Dcassandra.superuser_setup_delay_ms=0",
-		"-Dcassandra.schema_pull_interval_ms=2000",
+		// A busy machine drops schema changes on their way, and a node would wait a minute to fetch them.
+		"-Dcassandra.schema_pull_interval_ms=2000", "-Dcassandra.migration_delay_ms=2000",
 	}
 	if opts.Profile != Stock {
 		// A short-lived node never earns back the optimising compiler or a concurrent collector.
