@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/bench/shapes"
 )
 
 // A contestant reuses its buffer if its API allows that, and is given a pointer
@@ -80,15 +81,15 @@ func contestants[T any](info gocql.TypeInfo) []contestant[T] {
 }
 
 func BenchmarkEncode(b *testing.B) {
-	encode(b, "small", small, offerType)
-	encode(b, "1KB", medium, accountType)
-	encode(b, "1000items", large, statementType)
+	encode(b, "small", shapes.Small, offerType)
+	encode(b, "1KB", shapes.Medium, accountType)
+	encode(b, "1000items", shapes.Large, statementType)
 }
 
 func BenchmarkDecode(b *testing.B) {
-	decode(b, "small", small, offerType)
-	decode(b, "1KB", medium, accountType)
-	decode(b, "1000items", large, statementType)
+	decode(b, "small", shapes.Small, offerType)
+	decode(b, "1KB", shapes.Medium, accountType)
+	decode(b, "1000items", shapes.Large, statementType)
 }
 
 func encode[T any](b *testing.B, size string, v T, info gocql.TypeInfo) {
@@ -123,9 +124,9 @@ func decode[T any](b *testing.B, size string, v T, info gocql.TypeInfo) {
 }
 
 func TestEveryContestantKeepsTheWholeValue(t *testing.T) {
-	keeps(t, small, offerType)
-	keeps(t, medium, accountType)
-	keeps(t, large, statementType)
+	keeps(t, shapes.Small, offerType)
+	keeps(t, shapes.Medium, accountType)
+	keeps(t, shapes.Large, statementType)
 }
 
 func keeps[T any](t *testing.T, want T, info gocql.TypeInfo) {

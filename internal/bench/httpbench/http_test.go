@@ -25,6 +25,7 @@ import (
 	"github.com/gregjones/httpcache/diskcache"
 
 	"github.com/lastgood/lastgood/httpclient"
+	"github.com/lastgood/lastgood/internal/bench/measure"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store/sqlite"
 )
@@ -203,18 +204,6 @@ func check(b *testing.B, err error) {
 	}
 }
 
-// reportCPU reports the processor time of the whole process, which counts the
-// background writer and the garbage collector too.
-func reportCPU(b *testing.B) (stop func()) {
-	used := func() int64 {
-		var u syscall.Rusage
-		check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &u))
-		return u.Utime.Nano() + u.Stime.Nano()
-	}
-	before := used()
-	return func() { b.ReportMetric(float64(used()-before)/float64(b.N), "cpu-ns/op") }
-}
-
 type scenario struct{ changing, chunked, down, parallel bool }
 
 func (s scenario) run(b *testing.B) {
@@ -231,7 +220,7 @@ func (s scenario) run(b *testing.B) {
 				be.down = s.down
 				b.ReportAllocs()
 				b.ResetTimer()
-				defer reportCPU(b)()
+				defer measure.CPU(b)()
 				if s.parallel {
 					b.RunParallel(func(pb *testing.PB) {
 						for c := newCaller(b, rt, base, size.bytes); pb.Next(); {
@@ -288,7 +277,7 @@ func loopback(b *testing.B, changing bool) {
 				var taken atomic.Int64
 				var wg sync.WaitGroup
 				b.ResetTimer()
-				defer reportCPU(b)()
+				defer measure.CPU(b)()
 				for _, c := range callers {
 					wg.Go(func() {
 						for i := taken.Add(1); i <= int64(b.N); i = taken.Add(1) {
