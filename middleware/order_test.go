@@ -116,3 +116,20 @@ func TestUnchangedAnswerIsDeferredNotDropped(t *testing.T) {
 		b.wantStored("k", 5)
 	})
 }
+
+func TestEverChangingKeyDoesNotKeepTheStoreBusy(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		a, b := newRig(t, mem.Open(), opts, nil), newRig(t, mem.Open(), middleware.Options{}, nil)
+		check(t, a.cache.Init(t.Context()))
+		mem.Slow(20*time.Millisecond, memstore.Write)
+		for i := range int64(1200) {
+			a.save("k", i)
+			time.Sleep(time.Millisecond)
+		}
+		if writes := mem.Mutations("accounts"); writes < 9 || writes > 12 {
+			t.Errorf("%d writes in 1.2 s", writes)
+		}
+		time.Sleep(150 * time.Millisecond)
+		b.wantStored("k", 1199)
+	})
+}

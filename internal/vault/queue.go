@@ -134,6 +134,9 @@ func (v *Vault) touch(w *write) {
 		if to != &t.deferred || to.Len() == 1 || v.crowded() {
 			signal(q.wake)
 		}
+		if v.crowded() {
+			signal(q.hurry)
+		}
 	}
 }
 

@@ -18,9 +18,10 @@ const (
 	maxParts      = 128
 	maxLinks      = 128 // what the OpenTelemetry SDK keeps on a span
 	writeTimeout  = 30 * time.Second
-	// linger after a small batch lets a key that changes on every call merge,
-	// instead of keeping the store busy with one write after another.
+	// linger after a small batch lets the next one fill.
 	linger = 10 * time.Millisecond
+	// maxRest bounds the pause that lets keys which change on every call merge.
+	maxRest = 100 * time.Millisecond
 	// concurrency bounds the merges and probes that run at once.
 	concurrency = 16
 )
@@ -52,10 +53,15 @@ func (v *Vault) writeLoop() {
 			continue
 		}
 		v.runProbes(probes)
+		began := time.Now()
 		v.store(jobs)
-		v.finish(jobs)
+		rest := linger
+		if v.finish(jobs) {
+			// Writing again at once would keep the store busy to no end.
+			rest, more = min(max(linger, 9*time.Since(began)), maxRest), false
+		}
 		clear(jobs)
-		if v.ctx.Err() != nil || !more && !v.pause(linger, v.queue.hurry) {
+		if v.ctx.Err() != nil || !more && !v.pause(rest, v.queue.hurry) {
 			return
 		}
 	}
@@ -244,20 +250,28 @@ func (j *job) fail(err error, put bool) {
 }
 
 // finish takes what was stored out of the queue and puts the rest back.
-func (v *Vault) finish(jobs []job) {
+// It reports whether most of the batch was outdated by the time that it landed,
+// while nothing else is pressing.
+func (v *Vault) finish(jobs []job) (churning bool) {
 	if len(jobs) == 0 {
-		return
+		return false
 	}
 	v.mu.Lock()
 	now, before := v.Now(), v.writeErr
 	v.writeErr = nil
+	outdated := 0
 	for i := range jobs {
-		if j := &jobs[i]; j.err != nil {
+		j := &jobs[i]
+		if j.err != nil {
 			v.retry(j, now)
-		} else {
-			v.complete(j, now)
+			continue
 		}
+		if j.origin.urgent && j.origin.Stamp != 0 {
+			outdated++
+		}
+		v.complete(j, now)
 	}
+	churning = 2*outdated > len(jobs) && len(v.queue.waiters) == 0 && !v.crowded()
 	after := v.writeErr
 	v.unlock()
 
@@ -268,6 +282,7 @@ func (v *Vault) finish(jobs []job) {
 	case before != nil && after == nil:
 		v.Logger.Info("lastgood: the store is taking writes again")
 	}
+	return churning
 }
 
 func (v *Vault) retry(j *job, now int64) {

@@ -64,6 +64,7 @@ func (l load) run(b *testing.B, call func(i int), flush func()) {
 			call(i)
 		}
 	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N), "caller-ns/op")
 	flush()
 	b.StopTimer()
 }
