@@ -35,9 +35,9 @@ func soakCall(s *service, slow *middleware.Method[string, record], h histories, 
 		_ = s.records.Forget(ctx, key)
 	case n < 30:
 		s.gone(key)
-	case n < 60:
+	case n < 150:
 		h.ask(user, "a", rand.IntN(3))
-	case n < 300:
+	case n < 400:
 		got, _, err := slow.Do(ctx, key, func(ctx context.Context, _ string) (record, error) {
 			if outage {
 				<-ctx.Done()
@@ -49,7 +49,7 @@ func soakCall(s *service, slow *middleware.Method[string, record], h histories, 
 		if err == nil && !got.whole(key) {
 			s.Errorf("key %s was given %+v", key, got)
 		}
-	case outage || n < 400:
+	case outage || n < 500:
 		s.stored(key)
 	default:
 		s.save(key, 1+rand.IntN(3), 1+rand.IntN(2000))
@@ -67,7 +67,8 @@ func TestSoakKeepsMemoryFlatAndLeaksNoGoroutine(t *testing.T) {
 	var running sync.WaitGroup
 	var services []*service
 	for _, location := range locations {
-		s := start(t, teststore.Open(t, location), middleware.Options{MemoryBytes: 2 << 20})
+		// At the default rate the rings of samples would take most of the run to fill.
+		s := start(t, teststore.Open(t, location), middleware.Options{MemoryBytes: 2 << 20, ReadinessSamples: 4096})
 		h := s.histories()
 		slow := must(middleware.NewMethod[string, record](s.cache, "slow", perUser, &middleware.MethodOptions{
 			Timeout: 100 * time.Millisecond, SoftTimeout: 10 * time.Millisecond, Retention: time.Minute, RefreshAfter: time.Second,
@@ -98,7 +99,8 @@ func TestSoakKeepsMemoryFlatAndLeaksNoGoroutine(t *testing.T) {
 	t.Logf("%d goroutines before, and %d after", goroutinesBefore, runtime.NumGoroutine())
 
 	// The first half fills the LRU tier and the rings of samples.
-	third, last := slices.Min(heaps[readings/2:readings*3/4]), slices.Min(heaps[readings*3/4:])
+	median := func(heaps []uint64) uint64 { return slices.Sorted(slices.Values(heaps))[len(heaps)/2] }
+	third, last := median(heaps[readings/2:readings*3/4]), median(heaps[readings*3/4:])
 	if last > third+third/20 {
 		t.Errorf("the live heap grew from %d to %d bytes in a quarter of the run", third, last)
 	}
