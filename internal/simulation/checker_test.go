@@ -123,11 +123,21 @@ func (w *world) checkFallback(c *call) {
 		return
 	}
 	switch {
-	case !dated:
+	case !dated && !w.datedByAnEmptyPart(c):
 		w.violated(ageIsTrue, "no answer that may be served has that age: %s", w.story(c, c.cells...))
 	case c.result.Age > w.maxAge:
 		w.violated(ageIsTrue, "past MaxAge: %v", c)
 	}
+}
+
+// datedByAnEmptyPart allows for a slot that lies in two pages. While a merge has
+// written only one, the part without the item still comes from an earlier answer.
+func (w *world) datedByAnEmptyPart(c *call) bool {
+	return c.method() == payments && slices.ContainsFunc(c.cells, func(to cell) bool {
+		return slices.ContainsFunc(w.writes[to], func(p *write) bool {
+			return p.version != 0 && c.returned.t-p.answered.t == c.result.Age && w.outdated(c, to, p) == ""
+		})
+	})
 }
 
 // outdated says why c must not be served p, if there is a reason.
