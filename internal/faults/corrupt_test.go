@@ -49,7 +49,7 @@ func TestACorruptRowIsACountedMissUntilTheNextGoodAnswer(t *testing.T) {
 		s := start(t, db, middleware.Options{ReadinessSamples: -1})
 		neighbour, put := db.after(s, "neighbour"), db.after(s, "damaged")
 
-		damaged := [][]byte{neighbour.Cell} // whole, but in the wrong row
+		sound, damaged := put.Cell, [][]byte{neighbour.Cell} // whole, but in the wrong row
 		for i := range put.Cell {
 			flipped := bytes.Clone(put.Cell)
 			flipped[i] ^= 1 << (i % 8)
@@ -58,8 +58,11 @@ func TestACorruptRowIsACountedMissUntilTheNextGoodAnswer(t *testing.T) {
 		var planted uint64
 		for _, put.Cell = range damaged {
 			put.Stamp++
-			// Cassandra refuses the damage that breaks the cell's type.
-			if errors.Join(db.Store.Write(t.Context(), []store.Mutation{put})...) == nil {
+			// Cassandra refuses damage that breaks the cell's type, and mends some.
+			refusal := errors.Join(db.Store.Write(t.Context(), []store.Mutation{put})...)
+			if refusal == nil && bytes.Equal(must(db.Get(t.Context(), put.Table, []store.Key{put.Key}))[0].Cell, sound) {
+				t.Logf("the store mended %x", put.Cell)
+			} else if refusal == nil {
 				planted++
 				s.want("damaged", 0)
 			}
