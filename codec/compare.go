@@ -2,6 +2,7 @@ package codec
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 )
 
@@ -36,6 +37,56 @@ func (t *trail) String() string {
 	return strings.TrimPrefix(path, ".")
 }
 
+// match maps the names of the reader's members to the writer's places.
+//
+// An embedded pointer is renamed with its struct. So if each side has just one
+// that the other lacks, and their fields have the same names, they are one field.
+func match(writer, reader *shape) map[string]int {
+	written := writer.index()
+	w, r := soleEmbedded(writer, reader.index()), soleEmbedded(reader, written)
+	if w != nil && r != nil && w.optional == r.optional &&
+		maps.EqualFunc(w.shape.index(), r.shape.index(), func(int, int) bool { return true }) {
+		written[r.name] = written[w.name]
+	}
+	return written
+}
+
+// soleEmbedded returns the embedded member of s that other lacks, if there is exactly one.
+func soleEmbedded(s *shape, other map[string]int) (sole *member) {
+	for i, m := range s.members {
+		if _, shared := other[m.name]; m.embedded && m.shape != nil && !shared {
+			if sole != nil {
+				return nil
+			}
+			sole = &s.members[i]
+		}
+	}
+	return sole
+}
+
+// unproven lists the fields that the reader cannot store, and would give out as
+// zero though the writer did not find them so.
+func unproven(writer, reader *shape, path *trail, partial bool) (found []difference) {
+	checked := map[string]int{}
+	for _, z := range writer.zeros {
+		checked[z.Name]++
+	}
+	written, read := writer.index(), reader.index()
+	for _, z := range reader.zeros {
+		_, stored := written[z.Name]
+		_, namesake := read[z.Name] // as ID is of id
+		switch at := (&trail{path, z.Name}); {
+		case checked[z.Name] > 0:
+			checked[z.Name]--
+		case stored && !namesake:
+			found = append(found, difference{at.String(), "was stored and now cannot be", partial})
+		case !z.Optional:
+			found = append(found, difference{at.String(), "is new, and neither skipped nor marked optional", partial})
+		}
+	}
+	return found
+}
+
 // compare matches two layouts by field name, and reports each pair of types once.
 func compare(writer, reader *shape) []difference {
 	type visit struct {
@@ -62,7 +113,7 @@ func compare(writer, reader *shape) []difference {
 			continue
 		}
 		seen[pair] = true
-		written, union := v.w.index(), v.r.kind == kindUnion
+		written, union := match(v.w, v.r), v.r.kind == kindUnion
 		for _, m := range v.r.members {
 			path := &trail{v.path, m.name}
 			i, known := written[m.name]
@@ -79,6 +130,7 @@ func compare(writer, reader *shape) []difference {
 				found = append(found, difference{path.String(), "is new, and not marked optional", v.partial})
 			}
 		}
+		found = append(found, unproven(v.w, v.r, v.path, v.partial)...)
 		if union {
 			read := v.r.index()
 			for _, m := range v.w.members {

@@ -82,6 +82,7 @@ type slot struct {
 	node     *node
 	name     string // as stored
 	optional bool
+	embedded bool // a pointer to a struct, whose name is only that of its type
 
 	owner reflect.Type // the struct that it is a field of
 	step  string       // its part of an error's path: ".Name"
@@ -97,6 +98,8 @@ type guard struct {
 	typ          reflect.Type
 	step         string
 	problem, fix string
+	name         string // that it would be stored under
+	optional     bool
 }
 
 var (
@@ -212,6 +215,9 @@ func (c *compiler) unstorable(t reflect.Type, field *Encoding) (problem, fix str
 			if isProtobuf(t) {
 				return fmt.Sprintf("%v is a protobuf message", t),
 					"set Encodings: []codec.Encoding{protobuf.Encoding{}}, from the package codec/protobuf"
+			}
+			if t == reflect.TypeFor[time.Location]() && !c.key { // time.Local is zero until its first use
+				return "a time.Location cannot be stored", "store its name with the override codec.Encode[*time.Location](codec.Custom(...))"
 			}
 		case reflect.Map:
 			if t.Key().Kind() != reflect.Pointer { // only a pointer can lead back to the map

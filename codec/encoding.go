@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math/big"
 	"reflect"
+	"strconv"
 	"strings"
 )
 
@@ -158,9 +159,9 @@ func pairFormat[P any](d Description, text bool, marshal func(P) ([]byte, error)
 }
 
 // describeJSON lists what encoding/json would write, so that a field which the
-// writer did not know is noticed inside JSON as it is anywhere else.
+// writer did not know is noticed inside JSON as it is anywhere else. Pointers and
+// the lengths of arrays count, since it reads null as zero and pads or cuts an array.
 func describeJSON(t reflect.Type, seen map[reflect.Type]*Description) *Description {
-	t = pointee(t)
 	if d := seen[t]; d != nil {
 		return d
 	}
@@ -173,6 +174,12 @@ func describeJSON(t reflect.Type, seen map[reflect.Type]*Description) *Descripti
 		d.Name = "marshalled"
 	case holdsElements(t):
 		d.Fields = []DescribedField{{Name: elementName, Type: describeJSON(t.Elem(), seen)}}
+		if t.Kind() == reflect.Array {
+			d.Name += " of " + strconv.Itoa(t.Len())
+		}
+		if t.Kind() == reflect.Map {
+			d.Fields = append(d.Fields, DescribedField{Name: keyName, Type: describeJSON(t.Key(), seen)})
+		}
 	case t.Kind() == reflect.Struct:
 		for _, f := range reflect.VisibleFields(t) {
 			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")

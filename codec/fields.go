@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -13,6 +14,12 @@ func (c *compiler) structure(n *node, rules []rule) {
 	c.structs = append(c.structs, n)
 	var named []bool
 	c.collect(n, n.typ, 0, "", rules, false, &named)
+
+	// A type's name stays out of a key, unless it is needed to tell two fields apart.
+	required := func(f slot) bool { return f.embedded && !f.optional }
+	if i := slices.IndexFunc(n.fields, required); c.key && i >= 0 && !slices.ContainsFunc(n.fields[i+1:], required) {
+		n.fields[i].name = "(embedded)"
+	}
 
 	// Go tells ID from Id, and a field from the one that it shadows. All that
 	// share a name give it up, so that none can be read as another.
@@ -70,18 +77,17 @@ func (c *compiler) collect(n *node, t reflect.Type, offset uintptr, prefix strin
 			} else {
 				fix += ", or " + skip
 			}
-			n.guards = append(n.guards, guard{offset + f.Offset, f.Type, step, problem, fix})
+			n.guards = append(n.guards, guard{offset + f.Offset, f.Type, step, problem, fix, cmp.Or(s.name, snake(f.Name)), s.optional})
 		case f.Anonymous && s.name == "" && s.encoding == nil && c.flattens(f.Type, below):
 			c.collect(n, f.Type, offset+f.Offset, step, below, s.optional, named)
 		default:
 			*named = append(*named, s.name != "")
-			if s.name == "" {
-				s.name = snake(f.Name)
-			}
 			value := c.node(f.Type, context{below, s.encoding})
+			embedded := promotes && s.name == "" && s.encoding == nil && f.Type.Kind() == reflect.Pointer &&
+				f.Type.Elem().NumField() > 0 && c.flattens(f.Type.Elem(), below)
 			n.fields = append(n.fields, slot{
-				op: value.op, offset: offset + f.Offset, node: value, name: s.name, optional: s.optional,
-				owner: n.typ, step: step,
+				op: value.op, offset: offset + f.Offset, node: value, name: cmp.Or(s.name, snake(f.Name)),
+				optional: s.optional, embedded: embedded, owner: n.typ, step: step,
 			})
 		}
 	}

@@ -41,6 +41,7 @@ type shape struct {
 	kind    string
 	cql     string // of a scalar
 	members []member
+	zeros   []savedZero // of a struct
 
 	// Hints for the planner, which are not saved.
 	name   string // for a new UDT
@@ -54,6 +55,7 @@ type member struct {
 	name               string
 	shape              *shape // nil for a field of a UDT that the writer leaves null
 	nullable, optional bool
+	embedded           bool
 
 	owner, goName string // hints
 }
@@ -160,9 +162,12 @@ func (d describer) shape(n *node) *shape {
 		for _, f := range n.fields {
 			add(f.name, f.node)
 			m := &s.members[len(s.members)-1]
-			if m.optional = f.optional; f.owner != nil {
+			if m.optional, m.embedded = f.optional, f.embedded && !d.key; f.owner != nil {
 				m.owner, m.goName = typeString(f.owner), f.step[1:]
 			}
+		}
+		for _, g := range n.guards {
+			s.zeros = append(s.zeros, savedZero{g.name, g.optional})
 		}
 	case opSlice, opArray:
 		add(elementName, n.elem)
@@ -180,7 +185,7 @@ func (d describer) shape(n *node) *shape {
 		}
 	}
 	if d.key {
-		s.cql = ""
+		s.cql, s.zeros = "", nil
 		if n.op >= opInt8 && n.op <= opUint64 { // a key's bytes do not show an integer's width
 			s.kind = strings.TrimRight(s.kind, "123468")
 		}
@@ -234,6 +239,13 @@ type savedType struct {
 	Kind    string        `json:"kind,omitempty"`
 	CQL     string        `json:"cql,omitempty"`
 	Members []savedMember `json:"members,omitempty"`
+	Zeros   []savedZero   `json:"zeros,omitempty"`
+}
+
+// savedZero is a field that cannot be stored, and that the writer found to be zero.
+type savedZero struct {
+	Name     string `json:"name"`
+	Optional bool   `json:"optional,omitempty"`
 }
 
 type savedMember struct {
@@ -243,18 +255,19 @@ type savedMember struct {
 	Type     int    `json:"type,omitempty"` // never 0, which is the root
 	Nullable bool   `json:"nullable,omitempty"`
 	Optional bool   `json:"optional,omitempty"`
+	Embedded bool   `json:"embedded,omitempty"`
 }
 
 func newLayout(root *shape) *Layout {
 	queue, places := []*shape{root}, map[*shape]int{}
 	var saved []savedType
 	for i := 0; i < len(queue); i++ {
-		t := savedType{Kind: queue[i].kind, CQL: queue[i].cql}
+		t := savedType{Kind: queue[i].kind, CQL: queue[i].cql, Zeros: queue[i].zeros}
 		for _, m := range queue[i].members {
-			out := savedMember{Name: m.name, Nullable: m.nullable, Optional: m.optional}
+			out := savedMember{Name: m.name, Nullable: m.nullable, Optional: m.optional, Embedded: m.embedded}
 			switch {
 			case m.shape == nil:
-			case len(m.shape.members) == 0:
+			case len(m.shape.members)+len(m.shape.zeros) == 0:
 				out.Kind, out.CQL = m.shape.kind, m.shape.cql
 			default:
 				if places[m.shape] == 0 {
@@ -293,9 +306,9 @@ func (l *Layout) UnmarshalJSON(data []byte) error {
 	shapes := make([]shape, len(saved))
 	for i, t := range saved {
 		s := &shapes[i]
-		s.kind, s.cql = t.Kind, t.CQL
+		s.kind, s.cql, s.zeros = t.Kind, t.CQL, t.Zeros
 		for _, in := range t.Members {
-			m := member{name: in.Name, nullable: in.Nullable, optional: in.Optional}
+			m := member{name: in.Name, nullable: in.Nullable, optional: in.Optional, embedded: in.Embedded}
 			switch {
 			case in.Type < 0 || in.Type >= len(shapes):
 				return fmt.Errorf("codec: not a layout: it has no type %d", in.Type)

@@ -112,7 +112,7 @@ func (a adapter) adapt(w *shape, r *node) *node {
 				n.fields[i] = refused("it holds the variant %q, which this release does not know", m.name)
 			}
 		}
-		written := w.index()
+		written := match(w, a.shapes[r])
 		for j, f := range r.fields {
 			i, known := written[f.name]
 			if !known {

@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"fmt"
+	"math/big"
 	"reflect"
 	"time"
 )
@@ -30,7 +31,7 @@ func verified(f *Format, t reflect.Type, pair Builtin) *Format {
 }
 
 // alike is reflect.DeepEqual, but for what a type's own methods commonly treat
-// as equal: nil and empty, nil and a pointer to zero, and two forms of one time.
+// as equal: nil and empty, a nil and a zero *big.Int, and two forms of one time.
 func alike(a, b reflect.Value, depth int) bool {
 	if !a.IsValid() || !b.IsValid() {
 		return (!a.IsValid() || a.IsZero()) && (!b.IsValid() || b.IsZero())
@@ -45,6 +46,9 @@ func alike(a, b reflect.Value, depth int) bool {
 	same := true
 	switch a.Kind() {
 	case reflect.Pointer:
+		if a.IsNil() != b.IsNil() && a.Type() != reflect.TypeFor[*big.Int]() {
+			return false
+		}
 		return a.Pointer() == b.Pointer() || alike(a.Elem(), b.Elem(), depth)
 	case reflect.Interface:
 		return a.IsNil() == b.IsNil() && alike(a.Elem(), b.Elem(), depth)

@@ -111,6 +111,8 @@ func (d *describer) message(m protoreflect.MessageDescriptor) *codec.Description
 		add(fmt.Sprintf("%s=%d", f.Name(), f.Number()), d.field(f), variant || slices.Contains(d.optional, string(f.FullName())))
 		// An optional field must not be filled from another that once had its number.
 		add(fmt.Sprintf("#%d", f.Number()), &codec.Description{Name: string(f.Name())}, true)
+		// Nor must it be left unset because it once had another number.
+		add("@"+string(f.Name()), &codec.Description{Name: fmt.Sprintf("number %d", f.Number())}, true)
 	}
 	return out
 }
@@ -119,6 +121,8 @@ func (d *describer) field(f protoreflect.FieldDescriptor) *codec.Description {
 	t := &codec.Description{Name: f.Kind().String()}
 	if f.Message() != nil {
 		t = d.message(f.Message())
+	} else if f.HasPresence() { // without it, unset and zero have the same bytes
+		t.Name = "optional " + t.Name
 	}
 	if f.Cardinality() == protoreflect.Repeated {
 		return &codec.Description{Name: "repeated", Fields: []codec.DescribedField{{Name: "[]", Type: t}}}

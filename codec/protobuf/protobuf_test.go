@@ -9,11 +9,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/testing/protocmp"
+	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/known/apipb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/typepb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/lastgood/lastgood/codec"
@@ -102,6 +105,8 @@ func TestChangedMessagesAreNotServed(t *testing.T) {
 		"is now format google.protobuf.Duration":     reads[*timestamppb.Timestamp, *durationpb.Duration](),
 		"value.kind is new":                          reads[*emptypb.Empty, *structpb.Value](),
 		"value.#1 was stored as format value":        reads[*wrapperspb.StringValue, *fieldmaskpb.FieldMask]("google.protobuf.FieldMask.paths"),
+		"name=1 was stored as format optional":       reads[*descriptorpb.OneofDescriptorProto, *apipb.Mixin](),
+		"@name was stored as format number 4":        reads[*typepb.Field, *apipb.Mixin]("google.protobuf.Mixin.name"),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
