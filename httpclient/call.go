@@ -13,6 +13,7 @@ import (
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/adapter"
 	"github.com/lastgood/lastgood/internal/classify"
+	"github.com/lastgood/lastgood/middleware"
 )
 
 type answer = adapter.Answer[httpResponse]
@@ -24,7 +25,7 @@ type call struct {
 	reqBody     []byte
 	key         []byte // its spare capacity holds the stored form of the header
 	resourceEnd int
-	query       string // as it was keyed
+	target      target // as it was keyed
 	detached    bool
 
 	*exchange // nil until Fetch
@@ -38,7 +39,7 @@ var calls = sync.Pool{New: func() any { return &call{key: make([]byte, 0, 1<<10)
 
 func newCall(t *Transport, req *http.Request, body []byte) *call {
 	c := calls.Get().(*call)
-	c.t, c.req, c.reqBody, c.query = t, req, body, req.URL.RawQuery
+	c.t, c.req, c.reqBody, c.target = t, req, body, targetOf(req, body)
 	c.key = appendResource(c.key, methodOf(req), req, body)
 	c.resourceEnd = len(c.key)
 	c.key = t.keyer.appendVariant(c.key, req)
@@ -120,10 +121,11 @@ func (c *call) Fetch(ctx context.Context, timeout time.Duration) answer {
 }
 
 // failure is the answer for a request that got no response. The error may carry
-// the status of another server, such as one that refused a token; that forbids a
-// fallback, but says nothing about whether the resource is gone.
+// the status of another server, such as one that refused a token, or an inner
+// transport's mark; that forbids a fallback, but says nothing about whether the
+// resource is gone.
 func failure(err error) answer {
-	outcome := classify.Error(&url.Error{Err: err})
+	outcome := classify.Outcome(middleware.Classify(&url.Error{Err: err}))
 	if outcome == classify.Gone {
 		outcome = classify.Rejected
 	}
@@ -211,8 +213,10 @@ func (c *call) screen(cc *cacheControl) *skip {
 		return skipStatus
 	case isStream(resp):
 		return skipStream
+	case diverted(c.req, resp.Request):
+		return skipDiverted
 	}
-	if what := c.t.keyer.unseen(c.req, c.query, c.key[c.resourceEnd:], resp.Request); what != "" {
+	if what := c.t.keyer.unseen(c.req, c.target, c.key[c.resourceEnd:], resp.Request); what != "" {
 		return skipUnseen(what)
 	}
 	return c.t.forbidden(c.req, resp.Header, cc)

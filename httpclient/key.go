@@ -131,18 +131,35 @@ func (k *keyer) parts(req *http.Request, body []byte) map[string]string {
 	return parts
 }
 
+// target is the part of a resource that an inner transport might make personal.
+// The URL's host is not in it, since balancers change that.
+type target struct {
+	host, path, query string
+	bodyLength        int64
+}
+
+func targetOf(req *http.Request, body []byte) target {
+	return target{cmp.Or(req.Host, req.URL.Host), req.URL.Path, req.URL.RawQuery, int64(len(body))}
+}
+
 // unseen names something that an inner transport put in the request that it
 // sent, and that should have been in the key. It returns "" if there is nothing.
-// The query and the variant are those of asked before it was sent, since some
+// The target and the variant are those of asked before it was sent, since some
 // transports change a request in place.
-func (k *keyer) unseen(asked *http.Request, query string, variant []byte, sent *http.Request) string {
+func (k *keyer) unseen(asked *http.Request, to target, variant []byte, sent *http.Request) string {
 	if k.perUser || sent == nil || sent.URL == nil {
 		return ""
 	}
-	if sent.URL.RawQuery != query {
+	switch {
+	case sent.URL.RawQuery != to.query:
 		return "the query"
-	}
-	if bytes.Equal(variant, k.appendVariant(make([]byte, 0, 512), sent)) {
+	case cmp.Or(sent.URL.Path, "/") != cmp.Or(to.path, "/"):
+		return "the path"
+	case sent.Host != "" && sent.Host != to.host && sent.Host != sent.URL.Host:
+		return "the Host"
+	case sent.ContentLength > 0 && sent.ContentLength != to.bodyLength:
+		return "the body"
+	case bytes.Equal(variant, k.appendVariant(make([]byte, 0, 512), sent)):
 		return ""
 	}
 	for _, name := range slices.Sorted(maps.Keys(sent.Header)) {

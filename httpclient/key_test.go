@@ -103,6 +103,15 @@ func TestCredentialsFromAnInnerTransport(t *testing.T) {
 		}
 	}
 	token := header("Authorization", "Bearer secret")
+	balancer := func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			r = r.Clone(r.Context())
+			r.URL.Host, r.Host = "replica.test", "replica.test"
+			resp, err := next.RoundTrip(r)
+			resp.Request = r
+			return resp, err
+		})
+	}
 	for name, c := range map[string]struct {
 		setup
 		saved bool
@@ -111,6 +120,11 @@ func TestCredentialsFromAnInnerTransport(t *testing.T) {
 		"token in place": {setup{inner: inner(token, false)}, false},
 		"query":          {setup{inner: inner(path("/item?key=secret"), true)}, false},
 		"query in place": {setup{inner: inner(path("/item?key=secret"), false)}, false},
+		"path":           {setup{inner: inner(path("/secret/item"), true)}, false},
+		"path in place":  {setup{inner: inner(path("/secret/item"), false)}, false},
+		"tenant's Host":  {setup{inner: inner(func(r *http.Request) { r.Host = "secret.test" }, true)}, false},
+		"body":           {setup{inner: inner(func(r *http.Request) { send("GET", "secret")(r); r.ContentLength = 6 }, true)}, false},
+		"balancer":       {setup{offline: true, inner: balancer}, true},
 		"trace header":   {setup{inner: inner(header("Traceparent", "1"), true)}, true},
 		"ignorable":      {setup{inner: inner(token, true), opts: httpclient.Options{IgnoreHeaders: []string{"Authorization"}}}, true},
 		"per user":       {setup{inner: inner(token, true), perUser: true}, true},

@@ -44,6 +44,11 @@ var (
 		"only the closing of the connection ended the body, so it may have been cut: have the backend send Content-Length or chunks",
 		adapter.Keep,
 	)
+	skipDiverted = newSkip(
+		"inner_redirect",
+		"an inner transport followed a temporary redirect, which may lead to a login page: leave redirects to the outer http.Client",
+		adapter.Keep,
+	)
 	skipTrailer = newSkip("trailer", "the response has trailers, which are not stored", adapter.Keep)
 	skipStatus  = newSkip("status", "only responses with status 200, 203, 204, 301 or 308 are saved", adapter.Keep)
 	skipStream  = newSkip("stream", "the response is a stream", adapter.Keep)
@@ -62,6 +67,17 @@ func savedStatus(code int) bool {
 	switch code {
 	case http.StatusOK, http.StatusNonAuthoritativeInfo, http.StatusNoContent, http.StatusMovedPermanently, http.StatusPermanentRedirect:
 		return true
+	}
+	return false
+}
+
+// diverted reports whether an inner transport, as one built on an http.Client
+// does, followed a temporary redirect on the way from asked to sent.
+func diverted(asked, sent *http.Request) bool {
+	for ; sent != nil && sent.Response != nil && sent.Response != asked.Response; sent = sent.Response.Request {
+		if !savedStatus(sent.Response.StatusCode) {
+			return true
+		}
 	}
 	return false
 }
