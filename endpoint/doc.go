@@ -6,6 +6,8 @@
 //
 // Both middlewares know go-kit's ways of failing. A response that is an
 // endpoint.Failer, or that has an error in an exported field, is never saved. An
-// lb.RetryError is judged by its last attempt, and ratelimit.ErrLimited is
-// throttling. docs/go-kit.md has the details.
+// lb.RetryError is judged by its last attempt unless the backend refused an
+// earlier one, and ratelimit.ErrLimited is throttling.
+//
+// docs/go-kit.md has the details.
 package endpoint

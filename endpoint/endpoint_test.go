@@ -69,6 +69,13 @@ func retried(endpoints ...kit.Endpoint) kit.Endpoint {
 	return lb.Retry(2, time.Minute, lb.NewRoundRobin(sd.FixedEndpointer(endpoints)))
 }
 
+// afresh retries over two replicas that fail, starting each call at the first.
+func afresh(first, second error) kit.Endpoint {
+	return func(ctx context.Context, request any) (any, error) {
+		return retried(returning(nil, first), returning(nil, second))(ctx, request)
+	}
+}
+
 // want makes a call and checks what the caller gets.
 func want(t *testing.T, e kit.Endpoint, request, response any, err error, fallback bool) {
 	t.Helper()
@@ -161,6 +168,10 @@ var failures = []struct {
 	{"retries that end in a 404", retried(returning(nil, statusError(404))), false, false, false},
 	{"retries within retries", retried(retried(returning(nil, statusError(404)))), false, false, false},
 	{"retries that end in a mark", retried(returning(nil, middleware.Rejected(errPoor))), false, true, false},
+	{"a 403, and then a replica that is down", afresh(statusError(403), errDown), false, false, false},
+	{"a 401, and then a 503", afresh(statusError(401), statusError(503)), false, true, false},
+	{"a 403, and then a 400", afresh(statusError(403), statusError(400)), false, false, false},
+	{"a 429, and then a 503", afresh(statusError(429), statusError(503)), true, true, true},
 	{"a rate limit", returning(nil, ratelimit.ErrLimited), true, true, false},
 	{"a rate limit under a retry", retried(returning(nil, ratelimit.ErrLimited)), true, true, false},
 	{"a Failer's business error", returning(OfferResponse{Err: errPoor}, nil), false, true, false},

@@ -25,12 +25,8 @@ func judge(response any, err error) verdict {
 		// A response carries business errors, which are real answers.
 		v.shown, v.otherwise = failureIn(response), middleware.OutcomeRejected
 	}
-	for {
-		retry, ok := errors.AsType[lb.RetryError](v.shown) // it has no Unwrap
-		if !ok || retry.Final == nil {
-			break
-		}
-		v.shown, v.plain = retry.Final, false
+	if retried, attempt := decisive(v.shown); retried {
+		v.shown, v.plain = attempt, false
 	}
 	switch {
 	case errors.Is(v.shown, ratelimit.ErrLimited):
@@ -40,6 +36,27 @@ func judge(response any, err error) verdict {
 	}
 	return v
 }
+
+// decisive returns the attempt that speaks for a retry: the last, unless the
+// backend refused an earlier one. lb.Retry retries even a 403, and a replica that
+// is down must not turn that into a fallback.
+func decisive(err error) (retried bool, attempt error) {
+	retry, ok := errors.AsType[lb.RetryError](err) // it has no Unwrap
+	if !ok || retry.Final == nil {
+		return false, err
+	}
+	_, attempt = decisive(retry.Final)
+	for _, earlier := range retry.RawErrors {
+		_, earlier = decisive(earlier)
+		if refusalRank[middleware.Classify(earlier)] > refusalRank[middleware.Classify(attempt)] {
+			attempt = earlier
+		}
+	}
+	return true, attempt
+}
+
+// refusalRank puts the outcomes that forbid a fallback above the rest.
+var refusalRank = map[middleware.Outcome]int{middleware.OutcomeRejected: 1, middleware.OutcomeGone: 2}
 
 // failureIn returns the error that a response carries, if any.
 func failureIn(response any) error {
