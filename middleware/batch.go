@@ -114,7 +114,8 @@ type items[ID comparable, V any] struct {
 	ids       []ID // without repeats
 	addresses []vault.Address
 	backend   func(context.Context, []ID) (map[ID]V, error)
-	salvaged  bool // the backend's error was marked Partial
+	salvaged  bool     // the backend's error was marked Partial
+	salvage   map[ID]V // and came with these
 }
 
 func (q *items[ID, V]) id() (id questionID) {
@@ -131,7 +132,7 @@ func (q *items[ID, V]) stamp(now int64) int64 { return q.batch.vault.StampAll(q.
 func (q *items[ID, V]) fetch(ctx *backendContext, timeout time.Duration) (a adapter.Answer[map[ID]V]) {
 	a.Value, a.Err = limited(ctx, timeout, q.asked, q.backend)
 	if p, ok := a.Err.(*partial); ok { //nolint:errorlint // wrapped, it is about some other call's map
-		a.Err, a.Effect, q.salvaged = p.error, adapter.Salvage, true
+		a.Err, a.Effect, q.salvaged, q.salvage = p.error, adapter.Salvage, true, a.Value
 	}
 	return a
 }
@@ -158,11 +159,14 @@ func (q *items[ID, V]) save(ctx *backendContext, found map[ID]V, c vault.Change,
 	return first
 }
 
-// remove deletes every item, since the error does not say which id it is about.
-// That records nothing as not found: those ids are just missing in an outage.
+// remove deletes every item that the error covers, since it does not say which
+// id it is about. That records nothing as not found: those ids are just missing
+// in an outage.
 func (q *items[ID, V]) remove(c vault.Change) {
-	for i := range q.addresses {
-		q.batch.table.Delete(&q.addresses[i], c)
+	for i, id := range q.ids {
+		if _, answered := q.salvage[id]; !answered {
+			q.batch.table.Delete(&q.addresses[i], c)
+		}
 	}
 }
 

@@ -77,6 +77,16 @@ func TestPartlyFailedBatchRecordsNothingAsNotFound(t *testing.T) {
 	})
 }
 
+func TestPartlyForbiddenBatchKeepsWhatItAnswered(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		cache, _ := newCache(t, mem, opts)
+		p := newPrices(t, cache)
+		p.ask([]int{1, 2}, byID{1: "a", 2: "b"}, nil, byID{1: "a", 2: "b"})
+		p.ask([]int{1, 2}, byID{1: "A"}, middleware.Partial(statusError(403)), byID{1: "A"})
+		p.ask([]int{1, 2}, nil, statusError(429), byID{1: "A"}, 2)
+	})
+}
+
 func TestReversedBatchAsksTheBackendUnlessWhole(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		cache, _ := newCache(t, mem, opts)

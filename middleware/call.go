@@ -236,14 +236,15 @@ func ask[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker
 	}
 
 	good := a.Outcome == classify.Good
+	if c.keyless.cause == nil && (a.Outcome == classify.Gone || good && a.Effect == adapter.Remove) {
+		q.remove(change) // a batch may still have items to salvage
+	}
 	var problem unsaved
 	switch {
 	case c.keyless.cause != nil:
 		if good {
 			problem = c.keyless
 		}
-	case a.Outcome == classify.Gone, good && a.Effect == adapter.Remove:
-		q.remove(change)
 	case c.off:
 		if refusal := c.table.Refusal(); good && refusal != nil {
 			problem = unsaved{vault.SkipSchema, refusal}
