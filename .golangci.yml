@@ -37,7 +37,7 @@ linters:
             - pkg: github.com/gocql
               desc: only cassandra/ imports the driver
         opentelemetry:
-          files: ["!$test", "!**/otel/**", "!**/examples/**", "!**/internal/bench/**"]
+          files: ["!$test", "!**/otel/**", "!**/examples/**", "!**/testdata/**", "!**/internal/bench/**"]
           deny:
             - pkg: go.opentelemetry.io
               desc: only otel/ imports OpenTelemetry

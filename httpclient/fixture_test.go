@@ -7,12 +7,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/lastgood/lastgood/httpclient"
 	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/testlog"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -28,23 +28,6 @@ func perUser() middleware.Scope {
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
-
-type logBuffer struct {
-	mu sync.Mutex
-	b  strings.Builder
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.b.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.b.String()
-}
 
 // setup describes a fixture. The zero value is a shared transport with default
 // options in front of an HTTP/1 server.
@@ -64,7 +47,7 @@ type fixture struct {
 	server    *httptest.Server
 	handler   atomic.Pointer[http.HandlerFunc]
 	hits      atomic.Int32
-	log       logBuffer
+	log       testlog.Buffer
 	cache     *middleware.Cache
 	transport *httpclient.Transport
 	client    *http.Client

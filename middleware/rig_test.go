@@ -1,18 +1,17 @@
 package middleware_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/testlog"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -73,34 +72,17 @@ var perUser = middleware.PerUser(func(ctx context.Context) string {
 	return user
 })
 
-type logBuffer struct {
-	mu sync.Mutex
-	b  bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.b.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.b.String()
-}
-
 // A rig is one instance of a service, with a shared method called "accounts".
 type rig struct {
 	*testing.T
 	cache    *middleware.Cache
 	accounts *middleware.Method[string, Account]
-	log      *logBuffer
+	log      *testlog.Buffer
 }
 
-func newCache(t *testing.T, s store.Store, opts middleware.Options) (*middleware.Cache, *logBuffer) {
+func newCache(t *testing.T, s store.Store, opts middleware.Options) (*middleware.Cache, *testlog.Buffer) {
 	t.Helper()
-	log := &logBuffer{}
+	log := &testlog.Buffer{}
 	opts.Logger = slog.New(slog.NewTextHandler(log, nil))
 	cache := must(middleware.New(s, &opts))
 	t.Cleanup(func() { _ = cache.Close() })

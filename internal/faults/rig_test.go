@@ -13,10 +13,10 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/testlog"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -51,34 +51,17 @@ type tooManyRequests struct{}
 func (tooManyRequests) Error() string   { return "slow down" }
 func (tooManyRequests) StatusCode() int { return 429 }
 
-type logBuffer struct {
-	mu sync.Mutex
-	b  bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.b.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.b.String()
-}
-
 // A service is one instance, with one shared method.
 type service struct {
 	*testing.T
 	cache   *middleware.Cache
 	records *middleware.Method[string, record]
-	log     *logBuffer
+	log     *testlog.Buffer
 }
 
 func start(t *testing.T, db store.Store, opts middleware.Options) *service {
 	t.Helper()
-	s := &service{T: t, log: &logBuffer{}}
+	s := &service{T: t, log: &testlog.Buffer{}}
 	opts.Logger = slog.New(slog.NewTextHandler(s.log, nil))
 	if opts.ReadTimeout == 0 {
 		opts.ReadTimeout = patience

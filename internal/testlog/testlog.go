@@ -1,0 +1,26 @@
+// Package testlog collects a log that a test reads while it is being written.
+package testlog
+
+import (
+	"strings"
+	"sync"
+)
+
+// Buffer is an io.Writer that is safe for concurrent use.
+type Buffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *Buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+// String returns all that has been written.
+func (b *Buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
