@@ -64,6 +64,21 @@ func soleEmbedded(s *shape, other map[string]int) (sole *member) {
 	return sole
 }
 
+// formerName returns the name that the writer may have had for a field. Stored
+// names change when fields come to share one, or cease to.
+func formerName(writer, reader *shape, name string) string {
+	plain := func(name string) string { return snake(name[strings.LastIndexByte(name, '.')+1:]) }
+	name = plain(name)
+	for _, m := range writer.members {
+		if m.shape != nil && plain(m.name) == name {
+			if _, kept := reader.index()[m.name]; !kept {
+				return m.name
+			}
+		}
+	}
+	return ""
+}
+
 // unproven lists the fields that the reader cannot store, and would give out as
 // zero though the writer did not find them so.
 func unproven(writer, reader *shape, path *trail, partial bool) (found []difference) {
@@ -128,6 +143,10 @@ func compare(writer, reader *shape) []difference {
 				}
 			case !union && !m.optional:
 				found = append(found, difference{path.String(), "is new, and not marked optional", v.partial})
+			case v.r.kind == kindStruct:
+				if old := formerName(v.w, v.r, m.name); old != "" {
+					found = append(found, difference{path.String(), "may have been stored as " + old, v.partial})
+				}
 			}
 		}
 		found = append(found, unproven(v.w, v.r, v.path, v.partial)...)

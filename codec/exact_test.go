@@ -123,3 +123,20 @@ func TestAZoneThatIsNotYetLoadedIsNotStoredAsUTC(t *testing.T) {
 	_, err := must(codec.New[branch](nil)).Append(nil, branch{new(time.Location)})
 	wantError(t, err, "Zone", "codec.Custom")
 }
+
+func TestAnOptionalFieldThatGainsANamesakeIsNotReadAsZero(t *testing.T) {
+	type (
+		Base struct {
+			Note string `lastgood:",optional"`
+		}
+		v1 struct{ Base }
+		v2 struct {
+			Base
+			Note string `lastgood:",optional"`
+		}
+	)
+	var catalog codec.Catalog
+	before, after := deploy[v1](t, &catalog, "t", nil), deploy[v2](t, &catalog, "t", nil)
+	after.misses(t, before.save(t, v1{Base{"a"}}), "value.Base.Note may have been stored as note")
+	before.misses(t, after.save(t, v2{Base{"a"}, "b"}), "value.note may have been stored as")
+}
