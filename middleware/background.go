@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/vault"
 )
 
 // This file holds the calls whose backend func runs on a goroutine of its own:
@@ -109,6 +110,7 @@ func softly[V any, Q question[V]](ctx context.Context, c *call, q Q, permit brea
 // reversed reads the store first. Callers that miss together share one backend
 // call, and then each reads its own copy of what that saved.
 func reversed[V any, Q question[V]](ctx context.Context, c *call, q Q) (V, error) {
+	limit := c.vault.ReadLimit(ctx, true)
 	value, h := q.load(ctx, reading{now: c.now, hurry: true})
 	if h.whole() {
 		c.served(h, ReasonReversed, nil)
@@ -117,6 +119,9 @@ func reversed[V any, Q question[V]](ctx context.Context, c *call, q Q) (V, error
 		}
 		return value, nil
 	}
+
+	// A read that gave up, to leave the backend time, has not shown a miss.
+	gaveUp := vault.Duration(c.vault.Now()-c.now) >= limit-limit/50
 
 	var zero V
 	leading, done := c.lead(q.id(), 0)
@@ -148,7 +153,8 @@ func reversed[V any, Q question[V]](ctx context.Context, c *call, q Q) (V, error
 		c.now = c.vault.Now()
 		value, err = ask[V](ctx, c, q, permit, c.budget(ctx), false)
 	}
-	if !h.partial {
+	// Once ctx has ended the errand may still be running, and holds the answer.
+	if !h.partial && (!gaveUp || ctx.Err() != nil) {
 		return value, err
 	}
 	return fallBack(ctx, c, q, value, err)

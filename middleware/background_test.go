@@ -150,6 +150,22 @@ func TestReversedServesFirstAndRefreshesBehind(t *testing.T) {
 	})
 }
 
+func TestReversedWaitsForASlowStoreOnceTheBackendHasFailed(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		r := newRig(t, mem.Open(), opts, nil)
+		r.save("k", 1)
+		r.flush()
+		r = newRig(t, mem.Open(), opts, nil)
+		check(t, r.cache.Init(t.Context()))
+		check(t, r.accounts.Breaker().Set(breaker.Reversed))
+		before := time.Now()
+		r.wantNothing("never saved")
+		equal(t, "wait on a quick store", time.Since(before), 0)
+		mem.Slow(1500*time.Millisecond, memstore.Get)
+		r.wantStored("k", 1)
+	})
+}
+
 func TestForcedSavesButNeverServesOrTrips(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		r := newRig(t, mem, opts, nil)
