@@ -286,7 +286,7 @@ func consult[V any, Q question[V]](bc *backendContext, c *call, q Q, permit brea
 		}
 	}()
 	a = q.fetch(bc, budget)
-	byHand := judge(&a, c.options.Classify)
+	byHand := judge(&a, c.options.Classify, bc.refusals.Load())
 	returned = true
 
 	c.now = c.vault.Now()
@@ -308,6 +308,9 @@ func consult[V any, Q question[V]](bc *backendContext, c *call, q Q, permit brea
 		permit.Ignore()
 	case a.Outcome == classify.Good, a.Outcome == classify.Gone, a.Outcome == classify.Rejected:
 		c.Origin, c.Reason = Backend, answerReasons[a.Outcome]
+		if a.Outcome != classify.Good {
+			noteRefusal(bc.tracker.outer, a.Err, a.Outcome)
+		}
 		c.latency.observe(took)
 		permit.Success()
 	default:

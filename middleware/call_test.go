@@ -334,6 +334,36 @@ func TestAnswerBuiltFromAFallbackKeepsItsAge(t *testing.T) {
 	})
 }
 
+func TestRefusalFromAnInnerMethodIsNotAnOutageToTheOuter(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		r := newRig(t, mem, opts, nil)
+		inner := must(middleware.NewMethod[string, Account](r.cache, "inner", middleware.Shared(), nil))
+		through := func(refusal, instead error) (middleware.Reason, error) {
+			_, res, err := r.accounts.Do(t.Context(), "k", func(ctx context.Context, id string) (Account, error) {
+				_, _, err := inner.Do(ctx, id, failing(refusal))
+				if instead != nil {
+					err = instead
+				}
+				return Account{}, fmt.Errorf("build the page: %w", err)
+			})
+			return res.Reason, err
+		}
+		r.save("k", 1)
+
+		reason, err := through(middleware.Gone(errNotFound), errDown)
+		check(t, err)
+		equal(t, "a failure after a refusal that was handled", reason, middleware.ReasonOutage)
+
+		reason, _ = through(middleware.Rejected(errNotFound), nil)
+		equal(t, "reason", reason, middleware.ReasonRejected)
+		r.wantStored("k", 1)
+
+		reason, _ = through(middleware.Gone(errNotFound), nil)
+		equal(t, "reason", reason, middleware.ReasonGone)
+		r.wantNothing("k")
+	})
+}
+
 func TestObserverSeesEveryStep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		type spanKey struct{}

@@ -65,6 +65,8 @@ type backendContext struct {
 	ended  bool
 	timed  context.Context
 	cancel context.CancelFunc
+
+	refusals atomic.Pointer[refusal] // of the methods that the backend func called
 }
 
 type backendKey struct{}

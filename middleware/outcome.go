@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
 	"github.com/lastgood/lastgood/internal/adapter"
@@ -68,9 +69,39 @@ func marked(err error, outcome classify.Outcome) error {
 	return &mark{err, outcome}
 }
 
+// A refusal is an error that an inner method found to be Gone or Rejected. Its
+// mark is gone by the time the outer method sees it, which must not take it for
+// an outage and serve what was just forbidden.
+type refusal struct {
+	mark
+	earlier *refusal
+}
+
+// noteRefusal tells the method whose backend func is running under ctx, if any.
+func noteRefusal(ctx context.Context, err error, outcome classify.Outcome) {
+	outer, ok := ctx.Value(backendKey{}).(*backendContext)
+	if !ok || err == nil {
+		return
+	}
+	r := &refusal{mark{err, outcome}, outer.refusals.Load()}
+	for !outer.refusals.CompareAndSwap(r.earlier, r) {
+		r.earlier = outer.refusals.Load()
+	}
+}
+
+// verdict returns the outcome of the refusal that err wraps, if any.
+func (r *refusal) verdict(err error) classify.Outcome {
+	for ; r != nil; r = r.earlier {
+		if errors.Is(err, r.error) {
+			return r.outcome
+		}
+	}
+	return classify.Unknown
+}
+
 // judge fills in the outcome of a, unless an adapter has, and leaves in a.Err
 // what the caller is to get. It reports whether the error was marked by hand.
-func judge[V any](a *adapter.Answer[V], custom func(any, error) Outcome) (byHand bool) {
+func judge[V any](a *adapter.Answer[V], custom func(any, error) Outcome, inner *refusal) (byHand bool) {
 	if a.Outcome != classify.Unknown {
 		return false
 	}
@@ -93,7 +124,7 @@ func judge[V any](a *adapter.Answer[V], custom func(any, error) Outcome) (byHand
 		a.Outcome = classify.Outcome(custom(a.Value, shown))
 	}
 	if a.Outcome == classify.Unknown {
-		a.Outcome = cmp.Or(classify.Error(shown), otherwise)
+		a.Outcome = cmp.Or(inner.verdict(shown), classify.Error(shown), otherwise)
 	}
 	switch a.Outcome {
 	case classify.Good:
