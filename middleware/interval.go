@@ -44,8 +44,8 @@ type IntervalResult struct {
 	Result
 
 	// Through is how far a fallback reaches. It is before the end that was asked
-	// for when the newest stored answer ran up to its own time, as "the last 30
-	// days" does: the items since are missing. It is zero for other origins.
+	// for when the stored answer was given before then, as for "the last 30 days"
+	// or "this month": the items since are missing. It is zero for other origins.
 	Through time.Time
 
 	// Truncated reports that the backend func called [Truncated].

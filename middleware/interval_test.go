@@ -137,6 +137,17 @@ func TestLastThirtyDays(t *testing.T) {
 	})
 }
 
+func TestRangeIntoTheFutureReachesOnlyToItsAnswer(t *testing.T) {
+	inBubble(t, func(t *testing.T, l ledger) {
+		then := time.Now().UTC()
+		items := []Operation{{then.Add(-time.Hour), 1}}
+		l.fetch(then.Add(-10*day), then.Add(20*day), items)
+		time.Sleep(day)
+		equal(t, "through", l.want(then.Add(-10*day), then.Add(20*day), items).Through, then)
+		equal(t, "through", l.want(then.Add(-2*day), then.Add(-day), ops()).Through, then.Add(-day))
+	})
+}
+
 func TestTruncatedAnswerClaimsOnlyWhatItCompleted(t *testing.T) {
 	for _, tc := range []struct {
 		items, whole []Operation

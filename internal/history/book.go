@@ -136,8 +136,10 @@ func (b *Book[T]) read(ctx context.Context, a *vault.Address, r Range) (leaves [
 // Answer is a range as the stored answers have it.
 type Answer[T any] struct {
 	Items []T
-	At    int64   // when the backend gave the oldest part
-	Reach Instant // the range's end, or less if the newest answer ended at its own time
+	At    int64 // when the backend gave the oldest part
+	// Reach is the range's end, or less if the answers do not run that far or were
+	// given before it: what happened since is missing.
+	Reach Instant
 }
 
 // present is how close to its own time an answer must end to count as "until now".
@@ -171,15 +173,24 @@ func (b *Book[T]) Load(ctx context.Context, a *vault.Address, r Range, until int
 	}
 	answer = Answer[T]{Items: []T{}, At: now, Reach: r.From}
 	var last Span[T]
+	known := r.To
 	for _, s := range b.When.slice(b.When.overlay(spans), r) {
 		// Its oldest part must be young enough, and none of it purged.
 		if s.From != answer.Reach || s.Hole || !servable(s.Stamp.first, s.At.first, now) || !servable(s.Stamp.first, s.At.last, now) {
 			break
 		}
 		answer.Items, answer.At, answer.Reach, last = append(answer.Items, s.Items...), min(answer.At, s.At.first), s.To, s
+		// A second's slack, for a caller whose "now" is a little ahead of ours.
+		if given := time.UnixMicro(s.At.last); At(given.Add(time.Second)).before(s.To) && At(given).before(known) {
+			known = At(given)
+		}
 	}
 	if answer.Reach != r.To && (last.Empty() || last.To.before(At(time.UnixMicro(last.At.last).Add(-present)))) {
 		return Answer[T]{}, false, nil
+	}
+
+	if known.before(answer.Reach) {
+		answer.Reach = known
 	}
 
 	switch n := len(answer.Items); {
