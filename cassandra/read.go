@@ -44,7 +44,7 @@ func (s *Store) Get(ctx context.Context, table string, keys []store.Key) ([]stor
 	}
 	entries := make([]store.Entry, len(keys))
 	if len(keys) == 1 {
-		err = s.get(ctx, c, t, keys, lookup{at: []int{0}}, entries)
+		err = s.getOne(ctx, c, t, keys, entries)
 	} else {
 		lookups := group(keys, c.router.owner)
 		err = untilError(ctx, len(lookups), func(ctx context.Context, i int) error { return s.get(ctx, c, t, keys, lookups[i], entries) })

@@ -130,6 +130,6 @@ func (s *Store) CQL(step codec.Step) string {
 		compaction = "LeveledCompactionStrategy"
 	}
 	return cql + " WITH " + cmp.Or(strings.TrimRight(s.settings.TableOptions, "; \t\r\n"), fmt.Sprintf(
-		"compression = {'class': 'ZstdCompressor', 'chunk_length_in_kb': 16}\n  AND compaction = {'class': '%s'}\n  AND gc_grace_seconds = %d",
+		"compression = {'class': 'ZstdCompressor', 'chunk_length_in_kb': 8}\n  AND compaction = {'class': '%s'}\n  AND gc_grace_seconds = %d",
 		compaction, storerules.Seconds(store.TombstoneLife)))
 }

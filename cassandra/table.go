@@ -25,6 +25,7 @@ type table struct {
 	put, deleteRow, deletePartition, deleteFrom, deleteBetween string
 	get, getRows, getPartitions, scanFrom, scanBetween         string
 
+	gatherer    gatherer
 	largestCell atomic.Int64 // of late; sets the size of a scan's pages
 	doubted     atomic.Int64 // when a node first refused a cell's fields, in Unix seconds
 }
@@ -51,6 +52,7 @@ func (s *Store) newTable(name, version, salt string) *table {
 		scanFrom:        cql(read + ` AND "row" >= ?`),
 		scanBetween:     cql(read + ` AND "row" >= ? AND "row" < ?`),
 	}
+	t.gatherer.open = map[node]*gathering{}
 	t.largestCell.Store(pageBytes / 64)
 	return t
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/gocql/gocql"
@@ -81,7 +82,7 @@ func newLibrary(ctx context.Context, location, table string, memoryBytes int64) 
 		return nil, err
 	}
 	l := new(library)
-	if l.cache, err = middleware.New(db, &middleware.Options{MemoryBytes: memoryBytes}); err != nil {
+	if l.cache, err = middleware.New(db, &middleware.Options{MemoryBytes: memoryBytes, Logger: slog.New(slog.DiscardHandler)}); err != nil {
 		return nil, err
 	}
 	if l.method, err = middleware.NewMethod[string, Record](l.cache, table, middleware.Shared(), nil); err != nil {

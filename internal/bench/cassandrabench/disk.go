@@ -73,7 +73,7 @@ func (b *bench) disk(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		zstd, err := newByHand(ctx, b.tuned, size.name+"_zstd", "WITH compression = {'class': 'ZstdCompressor', 'chunk_length_in_kb': 16}")
+		zstd, err := newByHand(ctx, b.tuned, size.name+"_zstd", "WITH compression = {'class': 'ZstdCompressor', 'chunk_length_in_kb': 8}")
 		if err != nil {
 			return err
 		}

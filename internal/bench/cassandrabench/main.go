@@ -5,10 +5,12 @@
 //	go run ./cassandrabench          # about three minutes
 //	go run ./cassandrabench -long    # a longer warm-up and more rounds
 //
-// Contestants take turns, and each figure is the median of its rounds.
+// Contestants take turns, and each figure is the median of its rounds. On few
+// cores the JVM is still compiling during the short run, which lowers every rate.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -39,9 +41,9 @@ func main() {
 	long := flag.Bool("long", false, "warm up for longer and run more rounds")
 	only := flag.String("only", "disk,writes,saves,reads", "the parts to run")
 	flag.Parse()
-	b := &bench{warmUps: 2, rounds: 5}
+	b := &bench{warmUps: 1, rounds: 5}
 	if *long {
-		b.warmUps, b.rounds = 10, 15
+		b.warmUps, b.rounds = 15, 15
 	}
 	if err := b.run(*only); err != nil {
 		log.Fatal(err)
@@ -85,7 +87,7 @@ func (b *bench) run(only string) (err error) {
 			err = errors.Join(err, l.cache.Close())
 		}
 		if b.libraries = nil; err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+			return fmt.Errorf("%s: %w", name, cmp.Or(context.Cause(ctx), err))
 		}
 	}
 	complaints := regexp.MustCompile(`(?m)^(WARN|ERROR) .*$`).FindAllString(b.node.Log()[logged:], -1)

@@ -17,8 +17,8 @@ const (
 	zipfKeys = 10_000
 	zipfSkew = 1.1
 	// A round of saves fits the default write queue, so that none is dropped.
-	savesPerRound = 24_000
-	readKeys      = 30_000
+	savesPerRound = 16_000
+	readKeys      = 20_000
 )
 
 // spread makes n calls from several callers.
@@ -49,45 +49,55 @@ type race struct {
 	goals [2]float64
 }
 
-// round returns the seconds for each call.
-func (r *race) round(ctx context.Context, c contestant) (float64, error) {
+// round returns the mean seconds for each call and, for a lone caller, the median
+// call's. With many callers the two are the same.
+func (r *race) round(ctx context.Context, c contestant) (mean, typical float64, err error) {
 	runtime.GC()
+	each := make([]float64, r.calls)
 	began := time.Now()
-	err := spread(ctx, r.callers, r.calls, func(ctx context.Context, i int) error { return r.call(ctx, c, i) })
+	err = spread(ctx, r.callers, r.calls, func(ctx context.Context, i int) error {
+		defer func(began time.Time) { each[i] = time.Since(began).Seconds() }(time.Now())
+		return r.call(ctx, c, i)
+	})
 	took := time.Since(began)
 	if err = errors.Join(err, c.flush(ctx)); r.untilStored {
 		took = time.Since(began)
 	}
-	return took.Seconds() / float64(r.calls), err
+	if mean = took.Seconds() / float64(r.calls); r.callers > 1 {
+		return mean, mean, err
+	}
+	return mean, median(each), err
+}
+
+func median(values []float64) float64 {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 
 func (b *bench) race(ctx context.Context, r race) error {
-	var times [len(r.field)][]float64
+	var means, typicals [len(r.field)][]float64
 	for round := range b.warmUps + b.rounds {
 		for turn := range r.field {
 			i := (round + turn) % len(r.field)
-			seconds, err := r.round(ctx, r.field[i])
+			mean, typical, err := r.round(ctx, r.field[i])
 			if err != nil {
 				return err
 			}
-			times[i] = append(times[i], seconds)
+			if round >= b.warmUps {
+				means[i], typicals[i] = append(means[i], mean), append(typicals[i], typical)
+			}
 		}
 	}
 	fmt.Printf("\n%s\n", r.title)
-	var ours float64
 	for i, name := range []string{"lastgood", "by hand, defaults", "by hand, no coalescing"} {
-		measured := slices.Sorted(slices.Values(times[i][b.warmUps:]))
-		median, ratio := measured[len(measured)/2], ""
-		if i == 0 {
-			ours = median
-		} else {
-			ratio = "lastgood is " + atLeast(median/ours, r.goals[i-1])
+		seconds, ratio := median(typicals[i]), ""
+		if i > 0 {
+			ratio = "lastgood is " + atLeast(seconds/median(typicals[0]), r.goals[i-1])
 		}
-		figure := fmt.Sprintf("%.0f /s", 1/median)
+		figure := fmt.Sprintf("%9.0f /s", 1/seconds)
 		if r.callers == 1 {
-			figure = fmt.Sprintf("%.1f µs", median*1e6)
+			figure = fmt.Sprintf("%9.1f µs median, %7.1f mean", seconds*1e6, median(means[i])*1e6)
 		}
-		fmt.Printf("  %-24s %12s   %s\n", name, figure, ratio)
+		fmt.Printf("  %-24s %s   %s\n", name, figure, ratio)
 	}
 	return nil
 }
@@ -155,9 +165,9 @@ func (b *bench) reads(ctx context.Context) error {
 		return read(ctx, c, ids[int(next.Add(1))%len(ids)])
 	}
 	for _, r := range []race{
-		{"Fallback reads per second, 128 callers, distinct keys", f, 128, 15_000, distinct, false, [2]float64{}},
-		{"Fallback reads per second, 128 callers, Zipf 1.1 over 10,000 keys, with the LRU tier", withMemory, 128, 15_000, skewed, false, [2]float64{2, 2}},
-		{"Fallback read, one caller", f, 1, 600, distinct, false, [2]float64{2, 1 / 1.1}},
+		{"Fallback reads per second, 128 callers, distinct keys", f, 128, 10_000, distinct, false, [2]float64{}},
+		{"Fallback reads per second, 128 callers, Zipf 1.1 over 10,000 keys, with the LRU tier", withMemory, 128, 10_000, skewed, false, [2]float64{2, 2}},
+		{"Fallback read, one caller", f, 1, 500, distinct, false, [2]float64{2, 1 / 1.1}},
 	} {
 		if err := b.race(ctx, r); err != nil {
 			return err
