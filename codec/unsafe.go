@@ -18,8 +18,16 @@ func add(p addr, offset uintptr) addr { return unsafe.Add(p, offset) }
 
 // borrow returns the address of *v without moving it to the heap. The address
 // must not outlive the call, be stored in the heap, or reach a user's code.
-func borrow[T any](v *T) addr {
-	hidden := uintptr(unsafe.Pointer(v))
+func borrow[T any](v *T) addr { return hide(addr(v)) }
+
+// hide passes p through an integer, which escape analysis does not follow. The
+// stack must not move meanwhile, so no instrumentation may add a call here.
+//
+//go:nosplit
+//go:nocheckptr
+//go:norace
+func hide(p addr) addr {
+	hidden := uintptr(p)
 	return *(*addr)(unsafe.Pointer(&hidden))
 }
 
