@@ -126,13 +126,14 @@ func (w *world) call(l *life, rng *rand.Rand) {
 	w.note(func(now moment) {
 		c.reply, c.returned = r, now
 		c.answers = cloneAnswers(r.answers)
-	})
-	// The caller owns what it was given.
-	for _, a := range r.answers {
-		if len(a.Body) > 0 {
-			a.Body[0] = scribble
+		// The caller owns what it was given. Under the mutex, two callers who share
+		// a value are a violation for the checker and not a data race.
+		for _, a := range r.answers {
+			if len(a.Body) > 0 {
+				a.Body[0] = scribble
+			}
 		}
-	}
+	})
 	w.sample(l)
 }
 
