@@ -20,23 +20,28 @@ func (c *Cache) Adapter() *vault.Vault { return c.vault }
 type handle[K, V any] struct{ m *Method[K, V] }
 
 func (h handle[K, V]) Do(ctx context.Context, ac adapter.Call[V]) (V, adapter.Served, error) {
-	c := call{core: h.m.core, breaker: cmp.Or(ac.Breaker(), h.m.options.Breaker)}
-	q := adapted[K, V]{method: h.m, call: ac}
+	q := h.m.adapteds.get()
+	q.method, q.call = h.m, ac
+	c := &q.state
 	q.address, c.keyless = h.address(ctx, ac.AppendKey)
-	value, err := run[V](ctx, &c, q)
-	return value, adapter.Served{Fallback: c.Origin == Fallback, Reason: uint8(c.Reason), Tier: uint8(c.Tier), State: c.State, Age: c.Age, Cause: c.Cause}, err
+	err := c.run(ctx, h.m.core, cmp.Or(ac.Breaker(), h.m.options.Breaker), q)
+	if !c.detached {
+		defer h.m.adapteds.put(q)
+	}
+	return *c.value(), adapter.Served{Fallback: c.Origin == Fallback, Reason: uint8(c.Reason), Tier: uint8(c.Tier), State: c.State, Age: c.Age, Cause: c.Cause}, err
 }
 
-func (h handle[K, V]) address(ctx context.Context, appendKey func([]byte) ([]byte, int)) (vault.Address, unsaved) {
+func (h handle[K, V]) address(ctx context.Context, appendKey func([]byte) ([]byte, int)) (a vault.Address, problem unsaved) {
 	user, err := h.m.scope.who(ctx)
 	if err != nil {
-		return vault.Address{}, unsaved{skipNoUser, err}
+		return a, unsaved{skipNoUser, err}
 	}
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
 	key, resourceEnd := appendKey(h.m.table.BeginKey(*buffer, user))
 	*buffer = key
-	return h.m.table.Address(key, resourceEnd, user), unsaved{}
+	h.m.table.Locate(key, resourceEnd, user, &a)
+	return a, unsaved{}
 }
 
 func (h handle[K, V]) Stored(ctx context.Context, ac adapter.Call[V]) (value V, ok bool) {
@@ -45,11 +50,9 @@ func (h handle[K, V]) Stored(ctx context.Context, ac adapter.Call[V]) (value V, 
 		return value, false
 	}
 	now := h.m.vault.Now()
-	r, ok := h.m.table.Peek(&a, now)
-	if !ok || !h.m.table.WouldServe(r.Stamp, r.At, now) {
-		return value, false
-	}
-	return h.m.decode(r)
+	var r vault.Record
+	ok = h.m.table.Peek(&a, now, &r) && h.m.table.WouldServe(r.Stamp, r.At, now) && h.m.decode(&r, &value)
+	return value, ok
 }
 
 func (h handle[K, V]) resource(ctx context.Context, resource []byte) (vault.Address, unsaved) {
@@ -73,11 +76,12 @@ func (h handle[K, V]) Drop(ctx context.Context, resource []byte) error {
 }
 
 func (h handle[K, V]) Seed(ctx context.Context, key K, value V, age time.Duration) error {
-	a, problem := h.m.address(ctx, key)
+	var a vault.Address
+	problem := h.m.address(ctx, key, &a)
 	if problem.cause == nil {
 		c := h.m.change(&a)
 		c.At -= age.Microseconds()
-		problem = h.m.put(&a, value, c)
+		problem = h.m.put(&a, &value, &c)
 	}
 	return problem.cause
 }
@@ -90,36 +94,36 @@ func (h handle[K, V]) PerUser() bool { return h.m.table.PerUser }
 
 // adapted is the question of an adapter.
 type adapted[K, V any] struct {
+	state   call[V]
 	method  *Method[K, V]
 	call    adapter.Call[V]
 	address vault.Address
 }
 
-func (q adapted[K, V]) id() questionID { return questionID{key: q.address.ID()} }
+func (q *adapted[K, V]) id() questionID { return questionID{key: q.address.ID()} }
 
-func (q adapted[K, V]) stamp(now int64) int64 { return q.method.vault.Stamp(&q.address, now) }
+func (q *adapted[K, V]) stamp(now int64) int64 { return q.method.vault.Stamp(&q.address, now) }
 
-func (q adapted[K, V]) fetch(ctx *backendContext, timeout time.Duration) adapter.Answer[V] {
-	return q.call.Fetch(ctx, timeout)
+func (q *adapted[K, V]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[V]) {
+	*a = q.call.Fetch(ctx, timeout)
 }
 
-func (q adapted[K, V]) save(_ *backendContext, value V, c vault.Change, _ bool) unsaved {
+func (q *adapted[K, V]) save(_ *backendContext, value *V, c *vault.Change, _ bool) unsaved {
 	return q.method.put(&q.address, value, c)
 }
 
-func (q adapted[K, V]) remove(c vault.Change) { q.method.table.Delete(&q.address, c) }
+func (q *adapted[K, V]) remove(c *vault.Change) { q.method.table.Delete(&q.address, *c) }
 
-func (q adapted[K, V]) load(ctx context.Context, r reading) (V, hit) {
-	value, h := q.method.get(ctx, &q.address, r)
-	if h.tier != 0 && !q.call.Usable(value, vault.Duration(max(0, q.method.vault.Now()-h.at))) {
-		var zero V
-		return zero, hit{}
+func (q *adapted[K, V]) load(ctx context.Context, r *reading, into *V) hit {
+	h := q.method.get(ctx, &q.address, r, into)
+	if h.tier != 0 && !q.call.Usable(*into, vault.Duration(max(0, q.method.vault.Now()-h.at))) {
+		return hit{}
 	}
-	return value, h
+	return h
 }
 
-func (q adapted[K, V]) probe(s *vault.Sample) { q.method.probe(s, q.call.KeyParts(), q.address) }
+func (q *adapted[K, V]) probe(s *vault.Sample) { q.method.probe(s, q.call.KeyParts(), q.address) }
 
-func (q adapted[K, V]) detach() { q.call.Detach() }
+func (q *adapted[K, V]) detach() { q.call.Detach() }
 
-func (q adapted[K, V]) discard() { q.call.Discard() }
+func (q *adapted[K, V]) discard() { q.call.Discard() }

@@ -21,8 +21,7 @@ var ErrSlow = errors.New("lastgood: the backend is taking longer than the soft t
 
 // An errand is a backend call that outlives its caller if need be.
 type errand[V any] struct {
-	call     call // its own copy
-	value    V
+	call     call[V] // its own copy
 	err      error
 	panicked any
 
@@ -31,8 +30,9 @@ type errand[V any] struct {
 }
 
 // send starts an errand. then runs once its answer is saved.
-func send[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker.Permit, then func()) *errand[V] {
-	q.detach()
+func (c *call[V]) send(ctx context.Context, permit breaker.Permit, then func()) *errand[V] {
+	c.q.detach()
+	c.detached = true
 	e := &errand[V]{call: *c, err: errAborted, done: make(chan struct{}), taken: make(chan bool, 1)}
 	go func() {
 		defer func() {
@@ -42,14 +42,15 @@ func send[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breake
 			if <-e.taken {
 				return
 			}
-			q.discard()
+			e.call.q.discard()
 			if e.panicked != nil {
 				// The panic's value may hold the key.
 				e.call.table.Skip(skipPanic, fmt.Errorf("the backend func panicked with a %T after its caller had left", e.panicked))
 			}
 		}()
 		e.call.now = e.call.vault.Now()
-		e.value, e.err = ask[V](context.WithoutCancel(ctx), &e.call, q, permit, e.call.options.Timeout, true)
+		e.call.Result = Result{State: e.call.State}
+		e.err = e.call.ask(context.WithoutCancel(ctx), permit, e.call.options.Timeout)
 	}()
 	return e
 }
@@ -66,112 +67,112 @@ func (e *errand[V]) finished() bool {
 }
 
 // wait returns what the errand brought, as if the caller had made the call.
-func (e *errand[V]) wait(ctx context.Context, c *call) (value V, err error) {
+func (e *errand[V]) wait(ctx context.Context, c *call[V]) error {
 	select {
 	case <-e.done:
 	case <-ctx.Done():
 		e.abandon()
 		c.Reason, c.now = reasonOf(ctx.Err()), c.vault.Now()
-		return value, ctx.Err()
+		return ctx.Err()
 	}
 	e.taken <- true
-	c.Result, c.salvagedAt, c.now = e.call.Result, e.call.salvagedAt, c.vault.Now()
+	c.Result, c.answer, c.change, c.now = e.call.Result, e.call.answer, e.call.change, c.vault.Now()
 	if e.panicked != nil {
 		panic(e.panicked)
 	}
-	return e.value, e.err
+	return e.err
 }
 
 // softly serves the stored answer if the backend outlasts the soft timeout.
-func softly[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker.Permit) (V, error) {
+func (c *call[V]) softly(ctx context.Context, permit breaker.Permit) error {
 	// The backend's answer ends the read, so that a slow store cannot delay it.
 	readCtx, stopRead := context.WithCancel(ctx)
 	defer stopRead()
-	e := send[V](ctx, c, q, permit, stopRead)
+	e := c.send(ctx, permit, stopRead)
 	timer := time.NewTimer(c.options.SoftTimeout)
 	defer timer.Stop()
 	select {
 	case <-readCtx.Done():
 	case <-timer.C:
 		c.now = c.vault.Now()
-		if stored, h := q.load(readCtx, reading{now: c.now}); h.whole() && !e.finished() {
+		if h := c.load(readCtx, false); h.whole() && !e.finished() {
 			e.abandon()
 			c.served(h, ReasonSlow, ErrSlow)
-			return stored, nil
+			return nil
 		}
 	}
-	value, err := e.wait(ctx, c)
+	err := e.wait(ctx, c)
 	if ctx.Err() != nil {
-		return value, err
+		return err
 	}
-	return fallBack(ctx, c, q, value, err)
+	return c.fallBack(ctx, err)
 }
 
 // reversed reads the store first. Callers that miss together share one backend
 // call, and then each reads its own copy of what that saved.
-func reversed[V any, Q question[V]](ctx context.Context, c *call, q Q) (V, error) {
+func (c *call[V]) reversed(ctx context.Context) error {
 	limit := c.vault.ReadLimit(ctx, true)
-	value, h := q.load(ctx, reading{now: c.now, hurry: true})
+	h := c.load(ctx, true)
 	if h.whole() {
 		c.served(h, ReasonReversed, nil)
 		if after := c.options.RefreshAfter; after > 0 && c.Age > after {
-			refresh[V](ctx, *c, q)
+			c.refresh(ctx)
 		}
-		return value, nil
+		return nil
 	}
 
 	// A read that gave up, to leave the backend time, has not shown a miss.
 	gaveUp := vault.Duration(c.vault.Now()-c.now) >= limit-limit/50
 
-	var zero V
-	leading, done := c.lead(q.id(), 0)
+	leading, done := c.lead(c.q.id(), 0)
 	if !leading {
 		select {
 		case <-done:
 		case <-ctx.Done():
 			c.Reason = reasonOf(ctx.Err())
-			return zero, ctx.Err()
+			return ctx.Err()
 		}
 		c.now = c.vault.Now()
-		if value, h = q.load(ctx, reading{now: c.now, hurry: true}); h.whole() {
+		if h = c.load(ctx, true); h.whole() {
 			c.served(h, ReasonReversed, nil)
-			return value, nil
+			return nil
 		}
 		// It saved nothing. Its error is its own, so this call asks for itself.
 	}
 
 	permit, err := c.admit(ModeReversed)
-	switch id := q.id(); {
+	switch id := c.q.id(); {
 	case err != nil:
-		if value = zero; leading {
+		if leading {
 			c.resign(id)
 		}
 	case leading:
 		m := c.core
-		value, err = send[V](ctx, c, q, permit, func() { m.resign(id) }).wait(ctx, c)
+		err = c.send(ctx, permit, func() { m.resign(id) }).wait(ctx, c)
 	default:
 		c.now = c.vault.Now()
-		value, err = ask[V](ctx, c, q, permit, c.budget(ctx), false)
+		err = c.ask(ctx, permit, c.budget(ctx))
 	}
 	// Once ctx has ended the errand may still be running, and holds the answer.
 	if !h.partial && (!gaveUp || ctx.Err() != nil) {
-		return value, err
+		return err
 	}
-	return fallBack(ctx, c, q, value, err)
+	return c.fallBack(ctx, err)
 }
 
-func refresh[V any, Q question[V]](ctx context.Context, c call, q Q) {
-	id, m := q.id(), c.core
+func (c *call[V]) refresh(ctx context.Context) {
+	id, m := c.q.id(), c.core
 	if leading, _ := m.lead(id, maxRefreshes); !leading {
 		return
 	}
+	served := c.Result
+	defer func() { c.Result = served }()
 	permit, err := c.admit(ModeReversed)
 	if err != nil {
 		m.resign(id)
 		return
 	}
-	c.Result = Result{State: c.State}
-	send[V](ctx, &c, q, permit, func() { m.resign(id) }).abandon()
+	c.send(ctx, permit, func() { m.resign(id) }).abandon()
 }
 
 // lead makes this call the one that asks the backend for id, unless another is

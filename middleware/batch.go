@@ -68,20 +68,22 @@ func (b *Batch[ID, V]) Do(ctx context.Context, ids []ID, backend func(context.Co
 	if backend == nil {
 		return nil, Result{}, errNoBackend
 	}
-	c := call{core: b.core, breaker: b.options.Breaker}
+	c := &call[map[ID]V]{}
 	q := &items[ID, V]{batch: b, asked: slices.Clone(ids), backend: backend}
 	seen := make(map[ID]bool, len(ids))
 	q.ids, q.addresses = make([]ID, 0, len(ids)), make([]vault.Address, 0, len(ids))
 	for _, id := range ids {
 		if !seen[id] {
 			seen[id] = true
-			a, problem := b.address(ctx, id)
+			var a vault.Address
+			problem := b.address(ctx, id, &a)
 			q.ids, q.addresses = append(q.ids, id), append(q.addresses, a)
 			c.keyless = cmp.Or(c.keyless, problem)
 		}
 	}
 
-	found, err := run[map[ID]V](ctx, &c, q)
+	err := c.run(ctx, b.core, b.options.Breaker, q)
+	found := *c.value()
 	if err == nil || c.Origin == Backend || c.Reason == ReasonCanceled {
 		return found, c.Result, err
 	}
@@ -129,26 +131,25 @@ func (q *items[ID, V]) id() (id questionID) {
 
 func (q *items[ID, V]) stamp(now int64) int64 { return q.batch.vault.StampAll(q.addresses, now) }
 
-func (q *items[ID, V]) fetch(ctx *backendContext, timeout time.Duration) (a adapter.Answer[map[ID]V]) {
+func (q *items[ID, V]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[map[ID]V]) {
 	a.Value, a.Err = limited(ctx, timeout, q.asked, q.backend)
 	if p, ok := a.Err.(*partial); ok { //nolint:errorlint // wrapped, it is about some other call's map
 		a.Err, a.Effect, q.salvaged, q.salvage = p.error, adapter.Salvage, true, a.Value
 	}
-	return a
 }
 
-func (q *items[ID, V]) save(ctx *backendContext, found map[ID]V, c vault.Change, detached bool) (first unsaved) {
+func (q *items[ID, V]) save(ctx *backendContext, found *map[ID]V, c *vault.Change, detached bool) (first unsaved) {
 	for i, id := range q.ids {
 		var problem unsaved
 		if detached {
 			problem = q.batch.unchanged(ctx.tracker.outer, id, &q.addresses[i])
 		}
-		switch item, ok := found[id]; {
+		switch item, ok := (*found)[id]; {
 		case problem.cause != nil:
 		case ok:
-			problem = q.batch.put(&q.addresses[i], item, c)
+			problem = q.batch.put(&q.addresses[i], &item, c)
 		case !q.salvaged:
-			q.batch.table.Delete(&q.addresses[i], c)
+			q.batch.table.Delete(&q.addresses[i], *c)
 		}
 		if first.cause == nil {
 			first = problem
@@ -162,15 +163,15 @@ func (q *items[ID, V]) save(ctx *backendContext, found map[ID]V, c vault.Change,
 // remove deletes every item that the error covers, since it does not say which
 // id it is about. That records nothing as not found: those ids are just missing
 // in an outage.
-func (q *items[ID, V]) remove(c vault.Change) {
+func (q *items[ID, V]) remove(c *vault.Change) {
 	for i, id := range q.ids {
 		if _, answered := q.salvage[id]; !answered {
-			q.batch.table.Delete(&q.addresses[i], c)
+			q.batch.table.Delete(&q.addresses[i], *c)
 		}
 	}
 }
 
-func (q *items[ID, V]) load(ctx context.Context, r reading) (map[ID]V, hit) {
+func (q *items[ID, V]) load(ctx context.Context, r *reading, into *map[ID]V) hit {
 	found := make(map[ID]V, len(q.ids))
 	h := hit{at: math.MaxInt64, tier: TierMemory}
 	salvage, _ := r.salvage.(map[ID]V)
@@ -182,15 +183,17 @@ func (q *items[ID, V]) load(ctx context.Context, r reading) (map[ID]V, hit) {
 		if f.Stamp == 0 {
 			continue
 		}
-		if item, ok := q.batch.decode(f.Record); ok {
+		var item V
+		if q.batch.decode(&f.Record, &item) {
 			found[q.ids[i]] = item
-			h.at, h.tier = min(h.at, f.At), max(h.tier, hitOf(f).tier)
+			h.at, h.tier = min(h.at, f.At), max(h.tier, hitOf(&f).tier)
 		}
 	}
 	if h.partial = len(found) < len(q.ids); len(found) == 0 {
-		return nil, hit{}
+		return hit{}
 	}
-	return found, h
+	*into = found
+	return h
 }
 
 // probe checks one id, so a batch's readiness is the share of its items.

@@ -12,16 +12,16 @@ import (
 )
 
 // A question is what differs between a method, a batch, an interval and an
-// adapter's call. Everything else about a call is decided here, once. It is a
-// type parameter, not an interface value, so that asking allocates nothing.
+// adapter's call. Everything else about a call is decided here, once. Values
+// go by pointer, since copying them from step to step was a third of a call.
 type question[V any] interface {
 	id() questionID
 	stamp(now int64) int64
 
-	fetch(ctx *backendContext, timeout time.Duration) adapter.Answer[V]
-	save(ctx *backendContext, value V, c vault.Change, detached bool) unsaved
-	remove(c vault.Change)
-	load(ctx context.Context, r reading) (V, hit)
+	fetch(ctx *backendContext, timeout time.Duration, into *adapter.Answer[V])
+	save(ctx *backendContext, value *V, c *vault.Change, detached bool) unsaved
+	remove(c *vault.Change)
+	load(ctx context.Context, r *reading, into *V) hit
 	probe(*vault.Sample)
 
 	// See adapter.Call.
@@ -53,7 +53,7 @@ type hit struct {
 	atOnce  bool // no time has passed since the reading
 }
 
-func hitOf(f vault.Found) hit {
+func hitOf(f *vault.Found) hit {
 	if f.Memory {
 		return hit{at: f.At, tier: TierMemory, atOnce: f.AtOnce}
 	}
@@ -63,16 +63,35 @@ func hitOf(f vault.Found) hit {
 func (h hit) whole() bool { return h.tier != 0 && !h.partial }
 
 // call is the state of one call.
-type call struct {
+type call[V any] struct {
 	*core
 	Result
+	q       question[V]
 	breaker *breaker.Breaker
 	keyless unsaved // why it has no key, and so no stored answer
 	now     int64   // the last reading of the clock
 	off     bool    // the mode is off, or the method could not migrate
 	warm    *warmCall
 
-	salvagedAt int64 // when the backend answered, if it did so in part
+	answer   adapter.Answer[V] // the backend's
+	stored   V                 // the store's, if Origin is Fallback
+	change   vault.Change
+	reading  reading
+	detached bool // an errand may still be using q
+}
+
+// value is what the caller gets.
+func (c *call[V]) value() *V {
+	if c.Origin == Fallback {
+		return &c.stored
+	}
+	return &c.answer.Value
+}
+
+// load looks for the stored answer.
+func (c *call[V]) load(ctx context.Context, hurry bool) hit {
+	c.reading.now, c.reading.hurry = c.now, hurry
+	return c.q.load(ctx, &c.reading, &c.stored)
 }
 
 var (
@@ -82,7 +101,8 @@ var (
 )
 
 // run makes one call.
-func run[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, err error) {
+func (c *call[V]) run(ctx context.Context, m *core, b *breaker.Breaker, q question[V]) (err error) {
+	c.core, c.breaker, c.q = m, b, q
 	c.now = c.vault.Now()
 	if c.observer != nil {
 		began := c.now
@@ -91,7 +111,7 @@ func run[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, err 
 			c.observer.CallEnd(ctx, CallInfo{c.name, c.Result, err, vault.Duration(max(0, c.vault.Now()-began))})
 		}()
 	}
-	value, err = decide[V](ctx, c, q)
+	err = c.decide(ctx)
 	if c.Reason == ReasonCanceled {
 		c.canceled.Add(1)
 	} else {
@@ -103,10 +123,10 @@ func run[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, err 
 	if c.warm != nil {
 		c.warm.finished(c.Result)
 	}
-	return value, err
+	return err
 }
 
-func decide[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, err error) {
+func (c *call[V]) decide(ctx context.Context) error {
 	mode := c.mode(c.now)
 	if c.table.Refused(c.now) {
 		mode = ModeOff
@@ -119,37 +139,36 @@ func decide[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, e
 	c.off, c.State = mode == ModeOff, mode.apply(state)
 	if err := ctx.Err(); err != nil {
 		c.Reason = reasonOf(err)
-		return fallBack(ctx, c, q, value, err)
+		return c.fallBack(ctx, err)
 	}
 	if c.cache.warming.Load() > 0 {
 		if c.warm, _ = ctx.Value(warmKey{}).(*warmCall); c.warm != nil {
-			return warmUp[V](ctx, c, q)
+			return c.warmUp(ctx)
 		}
 	}
 	if s := c.table.Sample(c.now); s != nil {
 		if c.keyless.cause == nil {
-			q.probe(s)
+			c.q.probe(s)
 		} else {
 			c.table.Probe(s, nil, nil, func(context.Context) (int64, bool) { return 0, false })
 		}
 	}
 	if c.State == breaker.Reversed && c.serves() {
-		return reversed[V](ctx, c, q)
+		return c.reversed(ctx)
 	}
 
 	permit, err := c.admit(mode)
 	if err != nil {
-		return fallBack(ctx, c, q, value, err)
+		return c.fallBack(ctx, err)
 	}
 	var budget time.Duration
 	if !c.off {
 		budget = c.budget(ctx)
 	}
 	if soft := c.options.SoftTimeout; soft > 0 && soft < budget && c.serves() {
-		return softly[V](ctx, c, q, permit)
+		return c.softly(ctx, permit)
 	}
-	value, err = ask[V](ctx, c, q, permit, budget, false)
-	return fallBack(ctx, c, q, value, err)
+	return c.fallBack(ctx, c.ask(ctx, permit, budget))
 }
 
 func reasonOf(contextErr error) Reason {
@@ -160,10 +179,10 @@ func reasonOf(contextErr error) Reason {
 }
 
 // serves reports whether the call may be given a stored answer.
-func (c *call) serves() bool { return c.keyless.cause == nil && c.State != breaker.Forced }
+func (c *call[V]) serves() bool { return c.keyless.cause == nil && c.State != breaker.Forced }
 
 // admit asks for leave to call the backend.
-func (c *call) admit(mode Mode) (permit breaker.Permit, err error) {
+func (c *call[V]) admit(mode Mode) (permit breaker.Permit, err error) {
 	switch {
 	case c.State == breaker.Forced:
 	case mode == ModeOpen, c.breaker != c.options.Breaker && c.options.Breaker.State() == breaker.Open:
@@ -179,32 +198,31 @@ func (c *call) admit(mode Mode) (permit breaker.Permit, err error) {
 	return permit, err
 }
 
-// fallBack returns the stored answer if the backend gave none, and otherwise
-// value and err as they are.
-func fallBack[V any, Q question[V]](ctx context.Context, c *call, q Q, value V, err error) (V, error) {
+// fallBack serves the stored answer if the backend gave none, and otherwise
+// returns err as it is.
+func (c *call[V]) fallBack(ctx context.Context, err error) error {
 	if c.Origin == Backend || c.Reason == ReasonCanceled || !c.serves() {
-		return value, err
+		return err
 	}
-	r := reading{now: c.now, salvagedAt: c.salvagedAt}
-	if c.salvagedAt != 0 {
-		r.salvage = value
+	if c.answer.Effect == adapter.Salvage {
+		c.reading.salvage, c.reading.salvagedAt = c.answer.Value, c.change.At
 	}
-	stored, h := q.load(ctx, r)
+	h := c.load(ctx, false)
 	if h.tier == 0 {
 		if errors.Is(ctx.Err(), context.Canceled) {
 			c.Reason = ReasonCanceled
 		}
-		return value, err
+		return err
 	}
-	q.discard()
+	c.q.discard()
 	c.served(h, c.Reason, err)
 	if h.partial {
-		return stored, err
+		return err
 	}
-	return stored, nil
+	return nil
 }
 
-func (c *call) served(h hit, reason Reason, cause error) {
+func (c *call[V]) served(h hit, reason Reason, cause error) {
 	if !h.atOnce {
 		c.now = c.vault.Now()
 	}
@@ -213,17 +231,18 @@ func (c *call) served(h hit, reason Reason, cause error) {
 }
 
 // ask calls the backend, tells the breaker, and saves or deletes.
-func ask[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker.Permit, budget time.Duration, detached bool) (V, error) {
-	change := vault.Change{Bulk: c.warm != nil}
+func (c *call[V]) ask(ctx context.Context, permit breaker.Permit, budget time.Duration) error {
+	a, change := &c.answer, &c.change
+	change.Bulk = c.warm != nil
 	if c.keyless.cause == nil {
-		change.Stamp = q.stamp(c.now)
+		change.Stamp = c.q.stamp(c.now)
 	}
 	bc := &backendContext{tracker: Tracker{outer: ctx}, vault: c.vault, began: c.now}
 	if c.observer != nil {
 		change.Link = c.observer.Link(ctx)
 		bc.tracker.outer = c.observer.BackendStart(ctx, c.name)
 	}
-	a := consult[V](bc, c, q, permit, budget)
+	c.consult(bc, permit, budget)
 	change.At, change.Now = c.now, c.now
 	if bc.tracker.FellBack() {
 		// An answer built from stored ones is as old as they are.
@@ -231,13 +250,9 @@ func ask[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker
 		change.At = bc.began - c.Age.Microseconds()
 	}
 
-	if a.Effect == adapter.Salvage {
-		c.salvagedAt = change.At
-	}
-
 	good := a.Outcome == classify.Good
 	if c.keyless.cause == nil && (a.Outcome == classify.Gone || good && a.Effect == adapter.Remove) {
-		q.remove(change) // a batch may still have items to salvage
+		c.q.remove(change) // a batch may still have items to salvage
 	}
 	var problem unsaved
 	switch {
@@ -251,7 +266,7 @@ func ask[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker
 		}
 	case good && a.Effect == adapter.Replace, a.Effect == adapter.Salvage:
 		change.Stamp = min(change.Stamp, staleStamp(bc, change.At))
-		problem = q.save(bc, a.Value, change, detached)
+		problem = c.q.save(bc, &a.Value, change, c.detached)
 	}
 	if a.Unsaved != nil && problem.cause == nil {
 		problem = unsaved{a.Unsaved.Reason, a.Unsaved}
@@ -262,7 +277,7 @@ func ask[V any, Q question[V]](ctx context.Context, c *call, q Q, permit breaker
 			c.warm.notSaved(problem)
 		}
 	}
-	return a.Value, a.Err
+	return a.Err
 }
 
 // staleStamp keeps an answer built from stored ones from replacing a newer one.
@@ -274,8 +289,8 @@ func staleStamp(bc *backendContext, at int64) int64 {
 }
 
 // consult runs the backend func, and settles the permit even if it panics.
-func consult[V any, Q question[V]](bc *backendContext, c *call, q Q, permit breaker.Permit, budget time.Duration) (a adapter.Answer[V]) {
-	returned := false
+func (c *call[V]) consult(bc *backendContext, permit breaker.Permit, budget time.Duration) {
+	a, returned := &c.answer, false
 	defer func() {
 		if !returned {
 			c.Reason, a.Err = ReasonOutage, errAborted
@@ -285,8 +300,8 @@ func consult[V any, Q question[V]](bc *backendContext, c *call, q Q, permit brea
 			c.observer.BackendEnd(bc.tracker.outer, BackendInfo{c.name, c.Reason, a.Err})
 		}
 	}()
-	a = q.fetch(bc, budget)
-	byHand := judge(&a, c.options.Classify, bc.refusals.Load())
+	c.q.fetch(bc, budget, a)
+	byHand := judge(a, c.options.Classify, bc.refusals.Load())
 	returned = true
 
 	c.now = c.vault.Now()
@@ -317,7 +332,6 @@ func consult[V any, Q question[V]](bc *backendContext, c *call, q Q, permit brea
 		c.Reason = ReasonOutage
 		permit.Failure(classify.Kind(a.Err))
 	}
-	return a
 }
 
 var answerReasons = [...]Reason{classify.Gone: ReasonGone, classify.Rejected: ReasonRejected}

@@ -11,40 +11,58 @@ import (
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
+// A pool spares a call the allocation of its state.
+type pool[T any] struct{ idle sync.Pool }
+
+func (p *pool[T]) get() *T {
+	if t, ok := p.idle.Get().(*T); ok {
+		return t
+	}
+	return new(T)
+}
+
+// put wipes t, so that nothing of one call reaches the next.
+func (p *pool[T]) put(t *T) {
+	*t = *new(T)
+	p.idle.Put(t)
+}
+
 var errKeyChanged = errors.New("the caller changed the key while the backend was still using it; pass a copy")
 
 // address hashes a key for the user in ctx.
-func (b *base[K, S]) address(ctx context.Context, key K) (vault.Address, unsaved) {
+func (b *base[K, S]) address(ctx context.Context, key K, into *vault.Address) unsaved {
 	user, err := b.scope.who(ctx)
 	if err != nil {
-		return vault.Address{}, unsaved{skipNoUser, err}
+		return unsaved{skipNoUser, err}
 	}
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
 	encoded, err := b.keys.Append(b.table.BeginKey(*buffer, user), key)
 	if err != nil {
-		return vault.Address{}, unsaved{skipKey, err}
+		return unsaved{skipKey, err}
 	}
 	*buffer = encoded
-	return b.table.Address(encoded, vault.NoVariant, user), unsaved{}
+	b.table.Locate(encoded, vault.NoVariant, user, into)
+	return unsaved{}
 }
 
 // unchanged checks a key that the backend may have gone on reading after its
 // caller had it back, so that an answer is never saved under another's key.
 func (b *base[K, S]) unchanged(ctx context.Context, key K, a *vault.Address) unsaved {
-	if again, _ := b.address(ctx, key); again != *a {
+	var again vault.Address
+	if b.address(ctx, key, &again); again != *a {
 		return unsaved{skipKeyChanged, errKeyChanged}
 	}
 	return unsaved{}
 }
 
 // put saves value at a. One that cannot be stored still outdates the last.
-func (b *base[K, S]) put(a *vault.Address, value S, c vault.Change) unsaved {
+func (b *base[K, S]) put(a *vault.Address, value *S, c *vault.Change) unsaved {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
-	encoded, err := b.cells.Append((*buffer)[:0], value)
+	encoded, err := b.cells.Append((*buffer)[:0], *value)
 	if err != nil {
-		b.table.Delete(a, c)
+		b.table.Delete(a, *c)
 		return unsaved{skipValue, err}
 	}
 	*buffer = encoded
@@ -52,31 +70,27 @@ func (b *base[K, S]) put(a *vault.Address, value S, c vault.Change) unsaved {
 	return unsaved{}
 }
 
-// decode returns a private copy of a stored value, or counts a miss.
-func (b *base[K, S]) decode(r vault.Record) (value S, ok bool) {
+// decode makes a private copy of a stored value, or counts a miss.
+func (b *base[K, S]) decode(r *vault.Record, into *S) (ok bool) {
 	var err error
 	if r.Reader == nil {
-		value, err = b.cells.Decode(r.Value)
+		*into, err = b.cells.Decode(r.Value)
 	} else {
-		value, err = r.Reader.(*codec.Reader[S]).Decode(r.Value)
+		*into, err = r.Reader.(*codec.Reader[S]).Decode(r.Value)
 	}
 	if err != nil {
 		b.table.Unusable(vault.MissCorrupt, err)
 	}
-	return value, err == nil
+	return err == nil
 }
 
 // get is the stored answer at a.
-func (b *base[K, S]) get(ctx context.Context, a *vault.Address, r reading) (value S, h hit) {
-	found := b.table.Read(ctx, a, r.now, r.hurry)
-	if found.Stamp == 0 {
-		return value, hit{}
+func (b *base[K, S]) get(ctx context.Context, a *vault.Address, r *reading, into *S) hit {
+	var found vault.Found
+	if b.table.Read(ctx, a, r.now, r.hurry, &found); found.Stamp == 0 || !b.decode(&found.Record, into) {
+		return hit{}
 	}
-	value, ok := b.decode(found.Record)
-	if !ok {
-		return value, hit{}
-	}
-	return value, hitOf(found)
+	return hitOf(&found)
 }
 
 func (m *core) probe(s *vault.Sample, parts map[string]string, a vault.Address) {
@@ -87,8 +101,7 @@ func (m *core) probe(s *vault.Sample, parts map[string]string, a vault.Address) 
 func (b *base[K, S]) forget(ctx context.Context, keys ...K) error {
 	addresses := make([]vault.Address, len(keys))
 	for i, key := range keys {
-		var problem unsaved
-		if addresses[i], problem = b.address(ctx, key); problem.cause != nil {
+		if problem := b.address(ctx, key, &addresses[i]); problem.cause != nil {
 			return failed("forget in "+b.name, problem.cause)
 		}
 	}

@@ -91,17 +91,17 @@ func (m *Interval[K, T]) Do(ctx context.Context, key K, from, to time.Time, back
 	if from.Round(0).After(to) {
 		return nil, IntervalResult{}, failed(m.name, fmt.Errorf("from (%v) is after to (%v)", from.Round(0), to.Round(0)))
 	}
-	c := call{core: m.core, breaker: m.options.Breaker}
+	c := &call[[]T]{}
 	q := &window[K, T]{method: m, key: key, from: from, to: to, backend: backend}
-	q.address, c.keyless = m.address(ctx, key)
-	items, err := run[[]T](ctx, &c, q)
+	c.keyless = m.address(ctx, key, &q.address)
+	err := c.run(ctx, m.core, m.options.Breaker, q)
 	result := IntervalResult{Result: c.Result, Truncated: c.Origin == Backend && q.truncated}
 	if c.Origin == Fallback {
 		if result.Through = to; q.reach != q.extent().To {
 			result.Through = q.reach.Time().In(to.Location())
 		}
 	}
-	return items, result, err
+	return *c.value(), result, err
 }
 
 // Wrap returns backend behind [Interval.Do].
@@ -138,30 +138,29 @@ func (q *window[K, T]) id() questionID {
 
 func (q *window[K, T]) stamp(now int64) int64 { return q.method.vault.Stamp(&q.address, now) }
 
-func (q *window[K, T]) fetch(ctx *backendContext, timeout time.Duration) (a adapter.Answer[[]T]) {
+func (q *window[K, T]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[[]T]) {
 	a.Value, a.Err = limited(ctx, timeout, q.key, func(ctx context.Context, key K) ([]T, error) {
 		return q.backend(ctx, key, q.from, q.to)
 	})
 	q.truncated = ctx.truncated.Load()
-	return a
 }
 
-func (q *window[K, T]) save(ctx *backendContext, items []T, c vault.Change, detached bool) unsaved {
+func (q *window[K, T]) save(ctx *backendContext, items *[]T, c *vault.Change, detached bool) unsaved {
 	if detached {
 		if problem := q.method.unchanged(ctx.tracker.outer, q.key, &q.address); problem.cause != nil {
 			return problem
 		}
 	}
-	err := q.method.book.Save(&q.address, q.extent(), items, q.truncated, c)
+	err := q.method.book.Save(&q.address, q.extent(), *items, q.truncated, *c)
 	if errors.Is(err, history.ErrInvalid) {
 		return unsaved{skipDisordered, err}
 	}
 	return unsaved{skipValue, err}
 }
 
-func (q *window[K, T]) remove(c vault.Change) { q.method.table.Drop(&q.address, c) }
+func (q *window[K, T]) remove(c *vault.Change) { q.method.table.Drop(&q.address, *c) }
 
-func (q *window[K, T]) load(ctx context.Context, r reading) ([]T, hit) {
+func (q *window[K, T]) load(ctx context.Context, r *reading, into *[]T) hit {
 	m := q.method
 	ctx, cancel := context.WithTimeout(ctx, m.vault.ReadLimit(ctx, r.hurry))
 	defer cancel()
@@ -170,10 +169,10 @@ func (q *window[K, T]) load(ctx context.Context, r reading) ([]T, hit) {
 		m.table.ReadFailed(ctx, err)
 	}
 	if !ok {
-		return nil, hit{}
+		return hit{}
 	}
-	q.reach = answer.Reach
-	return answer.Items, hit{at: answer.At, tier: TierStore}
+	*into, q.reach = answer.Items, answer.Reach
+	return hit{at: answer.At, tier: TierStore}
 }
 
 func (q *window[K, T]) probe(s *vault.Sample) {

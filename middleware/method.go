@@ -12,6 +12,8 @@ import (
 // concurrent use.
 type Method[K, V any] struct {
 	base[K, V]
+	lookups  pool[lookup[K, V]]
+	adapteds pool[adapted[K, V]]
 }
 
 // NewMethod adds a method to the cache. Its name, in lower-case letters, digits
@@ -32,11 +34,16 @@ func (m *Method[K, V]) Do(ctx context.Context, key K, backend func(context.Conte
 	if backend == nil {
 		return value, result, errNoBackend
 	}
-	c := call{core: m.core, breaker: m.options.Breaker}
-	q := lookup[K, V]{method: m, key: key, backend: backend}
-	q.address, c.keyless = m.address(ctx, key)
-	value, err = run[V](ctx, &c, q)
-	return value, c.Result, err
+	q := m.lookups.get()
+	q.method, q.key, q.backend = m, key, backend
+	c := &q.call
+	c.keyless = m.address(ctx, key, &q.address)
+	err = c.run(ctx, m.core, m.options.Breaker, q)
+	value, result = *c.value(), c.Result
+	if !c.detached {
+		m.lookups.put(q)
+	}
+	return value, result, err
 }
 
 // Wrap returns backend behind [Method.Do]. [Track] shows whether it fell back.
@@ -55,6 +62,7 @@ func (m *Method[K, V]) Forget(ctx context.Context, key K) error { return m.forge
 // lookup is the question of a Method.
 type lookup[K, V any] struct {
 	inProcess
+	call    call[V]
 	method  *Method[K, V]
 	address vault.Address
 	key     K
@@ -67,16 +75,15 @@ type inProcess struct{}
 func (inProcess) detach()  {}
 func (inProcess) discard() {}
 
-func (q lookup[K, V]) id() questionID { return questionID{key: q.address.ID()} }
+func (q *lookup[K, V]) id() questionID { return questionID{key: q.address.ID()} }
 
-func (q lookup[K, V]) stamp(now int64) int64 { return q.method.vault.Stamp(&q.address, now) }
+func (q *lookup[K, V]) stamp(now int64) int64 { return q.method.vault.Stamp(&q.address, now) }
 
-func (q lookup[K, V]) fetch(ctx *backendContext, timeout time.Duration) (a adapter.Answer[V]) {
+func (q *lookup[K, V]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[V]) {
 	a.Value, a.Err = limited(ctx, timeout, q.key, q.backend)
-	return a
 }
 
-func (q lookup[K, V]) save(ctx *backendContext, value V, c vault.Change, detached bool) unsaved {
+func (q *lookup[K, V]) save(ctx *backendContext, value *V, c *vault.Change, detached bool) unsaved {
 	if detached {
 		if problem := q.method.unchanged(ctx.tracker.outer, q.key, &q.address); problem.cause != nil {
 			return problem
@@ -85,12 +92,12 @@ func (q lookup[K, V]) save(ctx *backendContext, value V, c vault.Change, detache
 	return q.method.put(&q.address, value, c)
 }
 
-func (q lookup[K, V]) remove(c vault.Change) { q.method.table.Delete(&q.address, c) }
+func (q *lookup[K, V]) remove(c *vault.Change) { q.method.table.Delete(&q.address, *c) }
 
-func (q lookup[K, V]) load(ctx context.Context, r reading) (V, hit) {
-	return q.method.get(ctx, &q.address, r)
+func (q *lookup[K, V]) load(ctx context.Context, r *reading, into *V) hit {
+	return q.method.get(ctx, &q.address, r, into)
 }
 
-func (q lookup[K, V]) probe(s *vault.Sample) {
+func (q *lookup[K, V]) probe(s *vault.Sample) {
 	q.method.probe(s, q.method.keyParts(q.key), q.address)
 }

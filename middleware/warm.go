@@ -190,12 +190,12 @@ var (
 )
 
 // warmUp is how the engine makes a call for Warm.
-func warmUp[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, err error) {
+func (c *call[V]) warmUp(ctx context.Context) (err error) {
 	c.State = breaker.Forced
 	if young := c.warm.options.SkipFresherThan; young > 0 && c.keyless.cause == nil && !c.off {
-		if stored, h := q.load(vault.Bulk(ctx), reading{now: c.now}); h.whole() && c.now-h.at < young.Microseconds() {
+		if h := c.load(vault.Bulk(ctx), false); h.whole() && c.now-h.at < young.Microseconds() {
 			c.served(h, ReasonReversed, nil)
-			return stored, nil
+			return nil
 		}
 	}
 	if err = c.vault.WaitForRoom(ctx); errors.Is(err, ErrClosed) {
@@ -215,9 +215,9 @@ func warmUp[V any, Q question[V]](ctx context.Context, c *call, q Q) (value V, e
 		err = cmp.Or(c.table.Refusal(), errWarmOff)
 	default:
 		c.off = false
-		return ask[V](ctx, c, q, breaker.Permit{}, c.budget(ctx), false)
+		return c.ask(ctx, breaker.Permit{}, c.budget(ctx))
 	}
-	return value, err
+	return err
 }
 
 // pace waits for a call's turn.

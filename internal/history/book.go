@@ -15,7 +15,7 @@ type Book[T any] struct {
 	Vault  *vault.Vault
 	Table  *vault.Table
 	Codec  *codec.Codec[Page[T]]
-	Decode func(vault.Record) (Page[T], bool)
+	Decode func(*vault.Record, *Page[T]) bool
 	When   Timing[T]
 	// Order is assumed until the backend's answers show one.
 	Order Order
@@ -77,8 +77,8 @@ func (b *Book[T]) hide(a *vault.Address, s Span[T], c vault.Change) error {
 
 // spans decodes a record, or counts it as unusable.
 func (b *Book[T]) spans(r vault.Record) ([]Span[T], bool) {
-	page, ok := b.Decode(r)
-	if !ok {
+	var page Page[T]
+	if !b.Decode(&r, &page) {
 		return nil, false
 	}
 	spans, err := b.When.unpack(page)

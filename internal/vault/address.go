@@ -126,7 +126,7 @@ func keyPrefix(table string, perUser bool) []byte {
 }
 
 // BeginKey starts the bytes of a key in scratch. The caller appends the
-// arguments and passes the result to [Table.Address].
+// arguments and passes the result to [Table.Locate].
 func (t *Table) BeginKey(scratch []byte, user string) []byte {
 	key := scratch[:0]
 	key = append(key, t.keyPrefix...)
@@ -140,10 +140,9 @@ func (t *Table) BeginKey(scratch []byte, user string) []byte {
 // NoVariant is the resourceEnd of a key that has no variant.
 const NoVariant = -1
 
-// Address hashes key, whose variant starts at resourceEnd, and overwrites it.
-func (t *Table) Address(key []byte, resourceEnd int, user string) Address {
+// Locate hashes key, whose variant starts at resourceEnd, into a. It overwrites key.
+func (t *Table) Locate(key []byte, resourceEnd int, user string, a *Address) {
 	h := t.v.hasher
-	var a Address
 	if resourceEnd == NoVariant {
 		a.resource = h.sum(key)
 		a.id = a.resource
@@ -155,5 +154,4 @@ func (t *Table) Address(key []byte, resourceEnd int, user string) Address {
 	if t.PerUser {
 		a.user = h.user(key, user)
 	}
-	return a
 }

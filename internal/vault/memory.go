@@ -116,7 +116,8 @@ type local struct {
 // lookup needs the mutex.
 func (v *Vault) lookup(a *Address, l *local) {
 	m := &v.memory
-	*l = local{write: v.queue.writes[a.id], cached: m.get(a.id), deleted: v.hiddenUpTo(a)}
+	*l = local{}
+	l.write, l.cached, l.deleted = v.queue.writes[a.id], m.get(a.id), v.hiddenUpTo(a)
 	if w := l.write; w != nil {
 		l.Record, l.checked, l.deleted = w.Record, w.checked, max(l.deleted, w.deleted)
 	}

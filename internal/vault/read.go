@@ -66,27 +66,29 @@ func (v *Vault) trusted(l *local, now int64) bool {
 	return l.Stamp != 0 && v.memory.lru != nil && now-l.checked <= v.MemoryTrust.Microseconds()
 }
 
-// Peek returns the answer at a if memory has one that needs no check.
-func (t *Table) Peek(a *Address, now int64) (Record, bool) {
+// Peek finds the answer at a if memory has one that needs no check.
+func (t *Table) Peek(a *Address, now int64, into *Record) bool {
 	v := t.v
 	var l local
 	v.mu.Lock()
 	v.lookup(a, &l)
 	ok := v.trusted(&l, now) && !v.closed
 	v.mu.Unlock()
-	return l.Record, ok
+	*into = l.Record
+	return ok
 }
 
-// Read returns the newest answer at a that may be served. With hurry it leaves
+// Read finds the newest answer at a that may be served. With hurry it leaves
 // the caller half of its time.
-func (t *Table) Read(ctx context.Context, a *Address, now int64, hurry bool) Found {
-	if r, ok := t.Peek(a, now); ok {
-		if !t.Servable(r.Stamp, r.At, now) {
-			return Found{}
-		}
-		return Found{Record: r, Memory: true, AtOnce: true}
+func (t *Table) Read(ctx context.Context, a *Address, now int64, hurry bool, into *Found) {
+	switch {
+	case !t.Peek(a, now, &into.Record):
+		*into = t.ReadAll(ctx, []Address{*a}, hurry)[0]
+	case t.Servable(into.Stamp, into.At, now):
+		into.Memory, into.AtOnce = true, true
+	default:
+		*into = Found{}
 	}
-	return t.ReadAll(ctx, []Address{*a}, hurry)[0]
 }
 
 // ReadAll is Read for many addresses, with one request to the store.

@@ -20,7 +20,7 @@ type Change struct {
 }
 
 // Put accepts an answer. It copies value and never waits for the store.
-func (t *Table) Put(a *Address, value []byte, c Change) {
+func (t *Table) Put(a *Address, value []byte, c *Change) {
 	v := t.v
 	v.mu.Lock()
 	defer v.unlock()
@@ -69,7 +69,7 @@ func (t *Table) Put(a *Address, value []byte, c Change) {
 		return
 	}
 	if w == nil {
-		w = v.queue.add(t, a, c)
+		w = v.queue.add(t, a, *c)
 		recent := v.queue.recentFor(a.id)
 		w.urgent = c.Now-recent.at > time.Minute.Microseconds() || recent.at <= l.deleted ||
 			recent.sum != v.queue.fingerprint(a.id, r.Value)
