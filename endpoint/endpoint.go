@@ -39,17 +39,21 @@ func Middleware[K, V any](method *middleware.Method[K, V]) kit.Middleware {
 				return next(ctx, request)
 			}
 
-			// It is atomic because the backend may outlive Do, after a soft timeout.
-			var besideError atomic.Pointer[any]
-			value, _, err := method.Do(ctx, key, func(ctx context.Context, _ K) (V, error) {
+			// The backend may outlive Do, after a soft timeout, so its response may be
+			// read only once it is known to be there.
+			var last struct {
+				response any
+				failed   bool
+				there    atomic.Bool
+			}
+			value, res, err := method.Do(ctx, key, func(ctx context.Context, _ K) (V, error) {
 				response, err := next(ctx, request)
+				last.response, last.failed = response, err != nil
+				last.there.Store(true)
 				value, ok := response.(V)
 				v := judge(response, err)
 				switch {
 				case err != nil:
-					if response != nil {
-						besideError.Store(new(response))
-					}
 					if v.plain {
 						return value, err
 					}
@@ -66,14 +70,15 @@ func Middleware[K, V any](method *middleware.Method[K, V]) kit.Middleware {
 				return value, &adapter.Hint{Err: err, Show: v.shown, Otherwise: classify.Outcome(v.otherwise)}
 			})
 
-			if err == nil {
+			if err == nil && res.Origin == middleware.Fallback {
 				return value, nil
 			}
 			if u, ok := err.(*unsaved); ok { //nolint:errorlint // the engine returns it as it is
 				return u.response, nil
 			}
-			if response := besideError.Load(); response != nil {
-				return *response, err
+			// A call that its caller gave up on may have had a good response since.
+			if last.there.Load() && (err == nil || last.failed) {
+				return last.response, err
 			}
 			return nil, err
 		}
