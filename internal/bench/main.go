@@ -155,6 +155,9 @@ func (r *results) print(g goal) {
 				verdict = "short"
 			}
 		}
+		if caller := r.median(name, "caller-ns/op"); caller > 0 && caller < 0.8*ours {
+			verdict += "; the caller spent " + show(caller)
+		}
 		if dropped := r.median(name, "dropped"); dropped > 0 {
 			verdict += fmt.Sprintf("; %.0f%% not saved", 100*dropped)
 		}
