@@ -32,7 +32,7 @@ linters:
     depguard:
       rules:
         gocql:
-          files: ["!$test", "!**/cassandra/**", "!**/internal/bench/**", "!**/internal/localnode/**"]
+          files: ["!$test", "!**/cassandra/**", "!**/internal/bench/**", "!**/internal/testing/localnode/**"]
           deny:
             - pkg: github.com/gocql
               desc: only cassandra/ imports the driver
@@ -52,7 +52,7 @@ linters:
             - pkg: github.com/go-kit
               desc: only endpoint/ imports go-kit
         engine:
-          files: ["!$test", "**/middleware/*.go", "**/internal/vault/*.go"]
+          files: ["!$test", "**/middleware/*.go", "**/internal/storage/*.go"]
           deny:
             - pkg: github.com/lastgood/lastgood/httpclient
             - pkg: github.com/lastgood/lastgood/endpoint

@@ -11,8 +11,8 @@ import (
 	"github.com/gocql/gocql"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 // closeWait bounds each of Close's two waits: for the lease, and for the driver.
@@ -132,7 +132,7 @@ func (s *Store) connection(ctx context.Context) (*conn, error) {
 		}
 	}
 	if s.life.Err() != nil {
-		return nil, storerules.ErrClosed
+		return nil, storeutil.ErrClosed
 	}
 	if c := s.conn.Load(); c != nil {
 		return c, ctx.Err()

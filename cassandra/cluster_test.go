@@ -16,8 +16,8 @@ import (
 
 	"github.com/lastgood/lastgood/cassandra"
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/localnode"
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/localnode"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
 

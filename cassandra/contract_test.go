@@ -3,7 +3,7 @@ package cassandra_test
 import (
 	"testing"
 
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 	"github.com/lastgood/lastgood/store/storetest"
 )

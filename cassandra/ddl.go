@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lastgood/lastgood/internal/storerules"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 // bootstrap runs the two statements that no lock can guard. Racers all run the
@@ -21,8 +21,8 @@ func (s *Store) bootstrap(ctx context.Context, c *conn) error {
 			return err
 		}
 	}
-	hasTable := func() (bool, error) { return s.hasTable(ctx, c, storerules.LeaseTable) }
-	table := s.qualified(storerules.LeaseTable)
+	hasTable := func() (bool, error) { return s.hasTable(ctx, c, storeutil.LeaseTable) }
+	table := s.qualified(storeutil.LeaseTable)
 	id := sha256.Sum256([]byte(table))
 	return s.changeSchema(ctx, c, fmt.Sprintf(`CREATE TABLE IF NOT EXISTS %s ("name" text PRIMARY KEY, "owner" text, "fields" int) WITH id = %x-%x-%x-%x-%x`,
 		table, id[:4], id[4:6], id[6:8], id[8:10], id[10:16]), hasTable)

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 const (
@@ -114,7 +114,7 @@ func (l *lease) abandon(ctx context.Context) {
 }
 
 func (l *lease) statement(format string, args ...any) *request {
-	return &request{cql: fmt.Sprintf(format+" /* lastgood */", l.store.qualified(storerules.LeaseTable)), args: args, everywhere: true}
+	return &request{cql: fmt.Sprintf(format+" /* lastgood */", l.store.qualified(storeutil.LeaseTable)), args: args, everywhere: true}
 }
 
 func (l *lease) acquire(ctx context.Context) (err error) {
@@ -131,7 +131,7 @@ func (l *lease) acquire(ctx context.Context) (err error) {
 		err := l.conn.rows(ctx, l.statement(`SELECT "owner" FROM %s WHERE "name" = 'schema'`), func() {}, &holder)
 		if err == nil && (holder == "" || holder == l.owner) {
 			won, err = l.conn.swap(ctx, l.statement(`UPDATE %s USING TTL ? SET "owner" = ? WHERE "name" = 'schema' IF "owner" IN (null, ?)`,
-				storerules.Seconds(leaseLife), l.owner, l.owner))
+				storeutil.Seconds(leaseLife), l.owner, l.owner))
 			uncertain = uncertain || err != nil
 		}
 		if failures++; err == nil {
@@ -141,7 +141,7 @@ func (l *lease) acquire(ctx context.Context) (err error) {
 		case won:
 			return nil
 		case l.store.life.Err() != nil:
-			return storerules.ErrClosed
+			return storeutil.ErrClosed
 		case failures >= leaseTries, errors.Is(err, errForbidden):
 			return fmt.Errorf("take the schema lock: %w", err)
 		}
@@ -163,9 +163,9 @@ func (l *lease) whileOwner(ctx context.Context, format string, args ...any) (app
 }
 
 func (l *lease) renew(ctx context.Context) error {
-	ours, err := l.whileOwner(ctx, `UPDATE %s USING TTL ? SET "owner" = ?`, storerules.Seconds(leaseLife), l.owner)
+	ours, err := l.whileOwner(ctx, `UPDATE %s USING TTL ? SET "owner" = ?`, storeutil.Seconds(leaseLife), l.owner)
 	if err == nil && !ours {
-		return storerules.ErrUnlocked
+		return storeutil.ErrUnlocked
 	}
 	return err
 }
@@ -174,7 +174,7 @@ func (l *lease) drop(ctx context.Context) (err error) {
 	if l.fields == 0 {
 		_, err = l.whileOwner(ctx, `DELETE "owner" FROM %s`)
 	} else {
-		_, err = l.whileOwner(ctx, `UPDATE %s USING TTL ? SET "owner" = null, "fields" = ?`, storerules.Seconds(handoverLife), l.fields)
+		_, err = l.whileOwner(ctx, `UPDATE %s USING TTL ? SET "owner" = null, "fields" = ?`, storeutil.Seconds(handoverLife), l.fields)
 	}
 	return err
 }
@@ -212,7 +212,7 @@ func (l *lease) enter(ctx context.Context) error {
 
 func (l *lease) apply(ctx context.Context, step codec.Step) error {
 	if l.held.Err() != nil {
-		return storerules.ErrUnlocked
+		return storeutil.ErrUnlocked
 	}
 	return l.store.changeSchema(ctx, l.conn, l.store.CQL(step), func() (bool, error) {
 		taken, err := l.store.hasTable(ctx, l.conn, step.Table.Name)
@@ -224,7 +224,7 @@ func (l *lease) apply(ctx context.Context, step codec.Step) error {
 			return false, err
 		}
 		l.fields = countFields(schema)
-		if _, err := storerules.Apply(schema, step); err != nil {
+		if _, err := storeutil.Apply(schema, step); err != nil {
 			return false, err
 		}
 		if schema.Has(step) {

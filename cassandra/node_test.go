@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/cassandra"
-	"github.com/lastgood/lastgood/internal/localnode"
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/localnode"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gocql/gocql"
 
-	"github.com/lastgood/lastgood/internal/storerules"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 // Options are the settings of a store. Nil means the defaults. Giving one both
@@ -69,7 +69,7 @@ var (
 func (s *settings) finish() (err error) {
 	s.Consistency = cmp.Or(s.Consistency, gocql.LocalQuorum)
 	switch {
-	case !storerules.ValidName(s.keyspace):
+	case !storeutil.ValidName(s.keyspace):
 		return errors.New("the keyspace must be given, as 1 to 48 letters, digits and underscores")
 	case s.Password != "" && s.Username == "":
 		return errors.New("a password needs a username")

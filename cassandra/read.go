@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 const (
@@ -35,7 +35,7 @@ type lookup struct {
 
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, table string, keys []store.Key) ([]store.Entry, error) {
-	if err := storerules.CheckKeys(keys...); err != nil {
+	if err := storeutil.CheckKeys(keys...); err != nil {
 		return nil, err
 	}
 	c, t, err := s.table(ctx, table)
@@ -127,7 +127,7 @@ func (s *Store) get(ctx context.Context, c *conn, t *table, keys []store.Key, l 
 
 // Scan implements [store.Store]. It reads the ranges concurrently.
 func (s *Store) Scan(ctx context.Context, table string, partition []byte, ranges []store.Range) ([]store.Entry, error) {
-	if err := storerules.CheckRanges(partition, ranges...); err != nil {
+	if err := storeutil.CheckRanges(partition, ranges...); err != nil {
 		return nil, err
 	}
 	c, t, err := s.table(ctx, table)
@@ -169,7 +169,7 @@ func (s *Store) scan(ctx context.Context, c *conn, t *table, partition []byte, r
 			t.saw(len(e.Cell))
 			size.Add(int64(len(e.Cell)))
 		}
-		if err := cmp.Or(err, storerules.CheckScanSize(size.Load())); err != nil {
+		if err := cmp.Or(err, storeutil.CheckScanSize(size.Load())); err != nil {
 			return nil, err
 		}
 		if entries, state = append(entries, p.entries...), p.next; len(state) == 0 {

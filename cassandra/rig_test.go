@@ -16,7 +16,7 @@ import (
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/cassandra"
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/localnode"
+	"github.com/lastgood/lastgood/internal/testing/localnode"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )

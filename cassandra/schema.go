@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 // Schema implements [store.Store]. It leaves out tables of another shape than
@@ -55,7 +55,7 @@ func (s *Store) readSchema(ctx context.Context, c *conn) (schema codec.Schema, e
 	if err != nil {
 		return codec.Schema{}, explain(err)
 	}
-	storerules.Sort(schema)
+	storeutil.Sort(schema)
 	s.learn(schema)
 	return schema, nil
 }
@@ -131,5 +131,5 @@ func (s *Store) CQL(step codec.Step) string {
 	}
 	return cql + " WITH " + cmp.Or(strings.TrimRight(s.settings.TableOptions, "; \t\r\n"), fmt.Sprintf(
 		"compression = {'class': 'ZstdCompressor', 'chunk_length_in_kb': 8}\n  AND compaction = {'class': '%s'}\n  AND gc_grace_seconds = %d",
-		compaction, storerules.Seconds(store.TombstoneLife)))
+		compaction, storeutil.Seconds(store.TombstoneLife)))
 }

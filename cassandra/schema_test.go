@@ -11,7 +11,7 @@ import (
 
 	"github.com/lastgood/lastgood/cassandra"
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
 

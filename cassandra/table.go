@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 // A table holds the statements for one table at one version of its types. Each
@@ -98,7 +98,7 @@ func (s *Store) reload(ctx context.Context, c *conn, name string) (*table, error
 		}
 	}
 	s.tables.Delete(name)
-	return nil, storerules.NoTable(name)
+	return nil, storeutil.NoTable(name)
 }
 
 // learn brings the statements up to date with a schema.
@@ -119,7 +119,7 @@ func typeVersion(schema *codec.Schema, name string, memo map[string]string) stri
 	if memo[name] == "" {
 		memo[name] = name // a field may not refer to its own type, but a schema is outside input
 		digest := fnv.New64a()
-		if t := storerules.FindType(schema, name); t != nil {
+		if t := storeutil.FindType(schema, name); t != nil {
 			for _, f := range t.Fields {
 				fmt.Fprintf(digest, "%q %s ", f.Name, f.Type)
 				for _, word := range typeWords.FindAllString(f.Type, -1) {

@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 const (
@@ -41,13 +41,13 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 	errs := make([]error, len(mutations))
 	c, err := s.connection(ctx)
 	if err != nil {
-		return storerules.Outcome(slices.Repeat([]error{err}, len(mutations)))
+		return storeutil.Outcome(slices.Repeat([]error{err}, len(mutations)))
 	}
 	tables := map[string]result{}
 	byOwner := map[node][]change{}
 	for i := range mutations {
 		m := &mutations[i]
-		if errs[i] = storerules.CheckMutation(m); errs[i] != nil {
+		if errs[i] = storeutil.CheckMutation(m); errs[i] != nil {
 			continue
 		}
 		found, ok := tables[m.Table]
@@ -68,7 +68,7 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 	// Left in order, the batches would all go to one node at a time.
 	rand.Shuffle(len(batches), func(i, j int) { batches[i], batches[j] = batches[j], batches[i] })
 	inParallel(len(batches), writesInFlight, func(i int) { s.send(ctx, c, batches[i]) })
-	return storerules.Outcome(errs)
+	return storeutil.Outcome(errs)
 }
 
 func isEmpty(rows store.Range) bool { return len(rows.To) > 0 && bytes.Equal(rows.From, rows.To) }
@@ -132,7 +132,7 @@ func (ch change) statement() (cql string, args []any) {
 	t, partition := ch.table, raw(ch.Key.Partition)
 	switch {
 	case ch.Op == store.Put:
-		return t.put, []any{ch.Stamp, storerules.Seconds(ch.TTL), raw(ch.Cell), partition, raw(ch.Key.Row)}
+		return t.put, []any{ch.Stamp, storeutil.Seconds(ch.TTL), raw(ch.Cell), partition, raw(ch.Key.Row)}
 	case ch.Op == store.Delete:
 		return t.deleteRow, []any{ch.Stamp, partition, raw(ch.Key.Row)}
 	case len(ch.Rows.To) > 0:

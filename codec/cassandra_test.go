@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/localnode"
-	"github.com/lastgood/lastgood/internal/migrate"
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/storage/migrate"
+	"github.com/lastgood/lastgood/internal/testing/localnode"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
 

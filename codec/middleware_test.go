@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
 

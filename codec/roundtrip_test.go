@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/storerules"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 func must[T any](v T, err error) T {
@@ -55,7 +55,7 @@ func checkSteps(t *testing.T, schema codec.Schema, steps []codec.Step) {
 	t.Helper()
 	for _, step := range steps {
 		var err error
-		if schema, err = storerules.Apply(schema, step); err != nil {
+		if schema, err = storeutil.Apply(schema, step); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -25,7 +25,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/endpoint"
-	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/middleware"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/lastgood/lastgood/httpclient"
-	"github.com/lastgood/lastgood/internal/memstore"
-	"github.com/lastgood/lastgood/internal/testlog"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testlog"
 	"github.com/lastgood/lastgood/middleware"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/memstore"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -72,7 +72,7 @@ func Outage(t testing.TB, cache *middleware.Cache, methods ...string) (end func(
 			}
 			// Not SetMode, whose 30 days a test under fake time can outlast.
 			now := v.Now()
-			order := vault.Order{Table: table.Schema.Table, Mode: string(mode), Since: now, Until: now + tenYears.Microseconds()}
+			order := storage.Order{Table: table.Schema.Table, Mode: string(mode), Since: now, Until: now + tenYears.Microseconds()}
 			if err := v.Order(context.Background(), order); err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -84,7 +84,7 @@ type review struct {
 	next    history
 }
 
-func (h history) review(tables []*vault.Table) review {
+func (h history) review(tables []*storage.Table) review {
 	methods := make([]codec.Method, len(tables))
 	for i, table := range tables {
 		methods[i] = table.Schema
@@ -126,7 +126,7 @@ func (h history) review(tables []*vault.Table) review {
 
 	// A removed method stays on record, since its table stays in the store.
 	for _, name := range slices.Sorted(maps.Keys(r.next.Methods)) {
-		if len(r.changed) > 0 && !slices.ContainsFunc(tables, func(t *vault.Table) bool { return t.Name == name }) {
+		if len(r.changed) > 0 && !slices.ContainsFunc(tables, func(t *storage.Table) bool { return t.Name == name }) {
 			r.notes = append(r.notes, fmt.Sprintf("%s is gone; if it was renamed, set MethodOptions.Table to %q to keep its answers", name, r.next.Methods[name].Table))
 		}
 	}

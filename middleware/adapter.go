@@ -8,14 +8,14 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/adapter"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 // Adapter is for this module's other packages. It is not part of the stable API.
 func (m *Method[K, V]) Adapter() adapter.Method[K, V] { return handle[K, V]{m} }
 
 // Adapter is for this module's other packages. It is not part of the stable API.
-func (c *Cache) Adapter() *vault.Vault { return c.vault }
+func (c *Cache) Adapter() *storage.Vault { return c.vault }
 
 type handle[K, V any] struct{ m *Method[K, V] }
 
@@ -31,7 +31,7 @@ func (h handle[K, V]) Do(ctx context.Context, ac adapter.Call[V]) (V, adapter.Se
 	return *c.value(), adapter.Served{Fallback: c.Origin == Fallback, Reason: uint8(c.Reason), Tier: uint8(c.Tier), State: c.State, Age: c.Age, Cause: c.Cause}, err
 }
 
-func (h handle[K, V]) address(ctx context.Context, appendKey func([]byte) ([]byte, int)) (a vault.Address, problem unsaved) {
+func (h handle[K, V]) address(ctx context.Context, appendKey func([]byte) ([]byte, int)) (a storage.Address, problem unsaved) {
 	user, err := h.m.scope.who(ctx)
 	if err != nil {
 		return a, unsaved{skipNoUser, err}
@@ -50,13 +50,13 @@ func (h handle[K, V]) Stored(ctx context.Context, ac adapter.Call[V]) (value V, 
 		return value, false
 	}
 	now := h.m.vault.Now()
-	var r vault.Record
+	var r storage.Record
 	ok = h.m.table.Peek(&a, now, &r) && h.m.table.WouldServe(r.Stamp, r.At, now) && h.m.decode(&r, &value)
 	return value, ok
 }
 
-func (h handle[K, V]) resource(ctx context.Context, resource []byte) (vault.Address, unsaved) {
-	return h.address(ctx, func(dst []byte) ([]byte, int) { return append(dst, resource...), vault.NoVariant })
+func (h handle[K, V]) resource(ctx context.Context, resource []byte) (storage.Address, unsaved) {
+	return h.address(ctx, func(dst []byte) ([]byte, int) { return append(dst, resource...), storage.NoVariant })
 }
 
 func (h handle[K, V]) Forget(ctx context.Context, resource []byte) error {
@@ -76,7 +76,7 @@ func (h handle[K, V]) Drop(ctx context.Context, resource []byte) error {
 }
 
 func (h handle[K, V]) Seed(ctx context.Context, key K, value V, age time.Duration) error {
-	var a vault.Address
+	var a storage.Address
 	problem := h.m.address(ctx, key, &a)
 	if problem.cause == nil {
 		c := h.m.change(&a)
@@ -97,7 +97,7 @@ type adapted[K, V any] struct {
 	state   call[V]
 	method  *Method[K, V]
 	call    adapter.Call[V]
-	address vault.Address
+	address storage.Address
 }
 
 func (q *adapted[K, V]) id() questionID { return questionID{key: q.address.ID()} }
@@ -108,21 +108,21 @@ func (q *adapted[K, V]) fetch(ctx *backendContext, timeout time.Duration, a *ada
 	*a = q.call.Fetch(ctx, timeout)
 }
 
-func (q *adapted[K, V]) save(_ *backendContext, value *V, c *vault.Change, _ bool) unsaved {
+func (q *adapted[K, V]) save(_ *backendContext, value *V, c *storage.Change, _ bool) unsaved {
 	return q.method.put(&q.address, value, c)
 }
 
-func (q *adapted[K, V]) remove(c *vault.Change) { q.method.table.Delete(&q.address, *c) }
+func (q *adapted[K, V]) remove(c *storage.Change) { q.method.table.Delete(&q.address, *c) }
 
 func (q *adapted[K, V]) load(ctx context.Context, r *reading, into *V) hit {
 	h := q.method.get(ctx, &q.address, r, into)
-	if h.tier != 0 && !q.call.Usable(*into, vault.Duration(max(0, q.method.vault.Now()-h.at))) {
+	if h.tier != 0 && !q.call.Usable(*into, storage.Duration(max(0, q.method.vault.Now()-h.at))) {
 		return hit{}
 	}
 	return h
 }
 
-func (q *adapted[K, V]) probe(s *vault.Sample) { q.method.probe(s, q.call.KeyParts(), q.address) }
+func (q *adapted[K, V]) probe(s *storage.Sample) { q.method.probe(s, q.call.KeyParts(), q.address) }
 
 func (q *adapted[K, V]) detach() { q.call.Detach() }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 // This file holds the calls whose backend func runs on a goroutine of its own:
@@ -122,7 +122,7 @@ func (c *call[V]) reversed(ctx context.Context) error {
 	}
 
 	// A read that gave up, to leave the backend time, has not shown a miss.
-	gaveUp := vault.Duration(c.vault.Now()-c.now) >= limit-limit/50
+	gaveUp := storage.Duration(c.vault.Now()-c.now) >= limit-limit/50
 
 	leading, done := c.lead(c.q.id(), 0)
 	if !leading {

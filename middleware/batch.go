@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/adapter"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 // A Batch protects a read from many ids to a map. It saves item by item, so in
@@ -71,11 +71,11 @@ func (b *Batch[ID, V]) Do(ctx context.Context, ids []ID, backend func(context.Co
 	c := &call[map[ID]V]{}
 	q := &items[ID, V]{batch: b, asked: slices.Clone(ids), backend: backend}
 	seen := make(map[ID]bool, len(ids))
-	q.ids, q.addresses = make([]ID, 0, len(ids)), make([]vault.Address, 0, len(ids))
+	q.ids, q.addresses = make([]ID, 0, len(ids)), make([]storage.Address, 0, len(ids))
 	for _, id := range ids {
 		if !seen[id] {
 			seen[id] = true
-			var a vault.Address
+			var a storage.Address
 			problem := b.address(ctx, id, &a)
 			q.ids, q.addresses = append(q.ids, id), append(q.addresses, a)
 			c.keyless = cmp.Or(c.keyless, problem)
@@ -114,7 +114,7 @@ type items[ID comparable, V any] struct {
 	batch     *Batch[ID, V]
 	asked     []ID // for the backend, which may reorder it
 	ids       []ID // without repeats
-	addresses []vault.Address
+	addresses []storage.Address
 	backend   func(context.Context, []ID) (map[ID]V, error)
 	salvaged  bool     // the backend's error was marked Partial
 	salvage   map[ID]V // and came with these
@@ -138,7 +138,7 @@ func (q *items[ID, V]) fetch(ctx *backendContext, timeout time.Duration, a *adap
 	}
 }
 
-func (q *items[ID, V]) save(ctx *backendContext, found *map[ID]V, c *vault.Change, detached bool) (first unsaved) {
+func (q *items[ID, V]) save(ctx *backendContext, found *map[ID]V, c *storage.Change, detached bool) (first unsaved) {
 	for i, id := range q.ids {
 		var problem unsaved
 		if detached {
@@ -163,7 +163,7 @@ func (q *items[ID, V]) save(ctx *backendContext, found *map[ID]V, c *vault.Chang
 // remove deletes every item that the error covers, since it does not say which
 // id it is about. That records nothing as not found: those ids are just missing
 // in an outage.
-func (q *items[ID, V]) remove(c *vault.Change) {
+func (q *items[ID, V]) remove(c *storage.Change) {
 	for i, id := range q.ids {
 		if _, answered := q.salvage[id]; !answered {
 			q.batch.table.Delete(&q.addresses[i], *c)
@@ -197,7 +197,7 @@ func (q *items[ID, V]) load(ctx context.Context, r *reading, into *map[ID]V) hit
 }
 
 // probe checks one id, so a batch's readiness is the share of its items.
-func (q *items[ID, V]) probe(s *vault.Sample) {
+func (q *items[ID, V]) probe(s *storage.Sample) {
 	if len(q.ids) > 0 {
 		i := rand.IntN(len(q.ids))
 		q.batch.probe(s, q.batch.keyParts(q.ids[i]), q.addresses[i])

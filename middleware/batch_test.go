@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/memstore"
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
 

@@ -9,18 +9,18 @@ import (
 	"sync/atomic"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/store"
 )
 
 // ErrClosed is the error for using a [Cache] after Close. Wrapped calls do not
 // fail with it: they still reach the backend, with nothing saved or served.
-var ErrClosed = vault.ErrClosed
+var ErrClosed = storage.ErrClosed
 
 // A Cache holds the answers of any number of methods in one store. It is safe
 // for concurrent use, and a program needs only one.
 type Cache struct {
-	vault    *vault.Vault
+	vault    *storage.Vault
 	observer *Observer    // nil, or with every hook set
 	warming  atomic.Int32 // warm-ups under way; without one no call looks for it
 
@@ -46,7 +46,7 @@ func New(s store.Store, opts *Options) (*Cache, error) {
 		c.observer = o.Observer.complete()
 		config.Trace = c.observer.traceStore(s)
 	}
-	c.vault = vault.New(config)
+	c.vault = storage.New(config)
 	if c.observer != nil {
 		c.onClose(c.observer.Attach(c.Stats))
 	}

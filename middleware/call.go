@@ -8,7 +8,7 @@ import (
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/adapter"
 	"github.com/lastgood/lastgood/internal/classify"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 // A question is what differs between a method, a batch, an interval and an
@@ -19,10 +19,10 @@ type question[V any] interface {
 	stamp(now int64) int64
 
 	fetch(ctx *backendContext, timeout time.Duration, into *adapter.Answer[V])
-	save(ctx *backendContext, value *V, c *vault.Change, detached bool) unsaved
-	remove(c *vault.Change)
+	save(ctx *backendContext, value *V, c *storage.Change, detached bool) unsaved
+	remove(c *storage.Change)
 	load(ctx context.Context, r *reading, into *V) hit
-	probe(*vault.Sample)
+	probe(*storage.Sample)
 
 	// See adapter.Call.
 	detach()
@@ -31,7 +31,7 @@ type question[V any] interface {
 
 // questionID is equal for calls that one backend call can answer.
 type questionID struct {
-	key      vault.ID
+	key      storage.ID
 	from, to time.Time
 }
 
@@ -53,7 +53,7 @@ type hit struct {
 	atOnce  bool // no time has passed since the reading
 }
 
-func hitOf(f *vault.Found) hit {
+func hitOf(f *storage.Found) hit {
 	if f.Memory {
 		return hit{at: f.At, tier: TierMemory, atOnce: f.AtOnce}
 	}
@@ -75,7 +75,7 @@ type call[V any] struct {
 
 	answer   adapter.Answer[V] // the backend's
 	stored   V                 // the store's, if Origin is Fallback
-	change   vault.Change
+	change   storage.Change
 	reading  reading
 	detached bool // an errand may still be using q
 }
@@ -108,7 +108,7 @@ func (c *call[V]) run(ctx context.Context, m *core, b *breaker.Breaker, q questi
 		began := c.now
 		ctx, err = c.observer.CallStart(ctx, c.name), errAborted
 		defer func() {
-			c.observer.CallEnd(ctx, CallInfo{c.name, c.Result, err, vault.Duration(max(0, c.vault.Now()-began))})
+			c.observer.CallEnd(ctx, CallInfo{c.name, c.Result, err, storage.Duration(max(0, c.vault.Now()-began))})
 		}()
 	}
 	err = c.decide(ctx)
@@ -227,7 +227,7 @@ func (c *call[V]) served(h hit, reason Reason, cause error) {
 		c.now = c.vault.Now()
 	}
 	c.Origin, c.Reason, c.Tier, c.Cause = Fallback, reason, h.tier, cause
-	c.Age = vault.Duration(max(0, c.now-h.at))
+	c.Age = storage.Duration(max(0, c.now-h.at))
 }
 
 // ask calls the backend, tells the breaker, and saves or deletes.
@@ -262,7 +262,7 @@ func (c *call[V]) ask(ctx context.Context, permit breaker.Permit, budget time.Du
 		}
 	case c.off:
 		if refusal := c.table.Refusal(); good && refusal != nil {
-			problem = unsaved{vault.SkipSchema, refusal}
+			problem = unsaved{storage.SkipSchema, refusal}
 		}
 	case good && a.Effect == adapter.Replace, a.Effect == adapter.Salvage:
 		change.Stamp = min(change.Stamp, staleStamp(bc, change.At))
@@ -305,7 +305,7 @@ func (c *call[V]) consult(bc *backendContext, permit breaker.Permit, budget time
 	returned = true
 
 	c.now = c.vault.Now()
-	took := vault.Duration(c.now - bc.began)
+	took := storage.Duration(c.now - bc.began)
 	// Clients report a cut-off call in many ways, so judge by context and clock.
 	decided := byHand || a.Err == nil || a.Outcome == classify.Good || a.Outcome == classify.Gone
 	switch {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 // Why an answer was not saved, beside the vault's own reasons.
@@ -26,8 +26,8 @@ const (
 type core struct {
 	name     string
 	cache    *Cache
-	vault    *vault.Vault
-	table    *vault.Table
+	vault    *storage.Vault
+	table    *storage.Table
 	scope    Scope
 	options  MethodOptions
 	observer *Observer
@@ -50,7 +50,7 @@ type base[K, S any] struct {
 }
 
 // init checks a method's arguments and adds it to the cache.
-func (b *base[K, S]) init(cache *Cache, name string, scope Scope, o MethodOptions, merge func(context.Context, *vault.Address, []vault.Record) error) (err error) {
+func (b *base[K, S]) init(cache *Cache, name string, scope Scope, o MethodOptions, merge func(context.Context, *storage.Address, []storage.Record) error) (err error) {
 	defer func() { err = failed(fmt.Sprintf("method %q", name), err) }()
 	if cache == nil {
 		return errors.New("the cache is nil; make one with middleware.New")
@@ -72,7 +72,7 @@ func (b *base[K, S]) init(cache *Cache, name string, scope Scope, o MethodOption
 			return err
 		}
 	}
-	table, err := cache.vault.NewTable(vault.Spec{
+	table, err := cache.vault.NewTable(storage.Spec{
 		Name:      name,
 		Schema:    codec.Method{Table: o.Table, Key: b.keys.Layout(), Value: b.cells.Layout()},
 		PerUser:   !scope.shared,
@@ -130,9 +130,9 @@ func (m *core) worstState() breaker.State {
 }
 
 // change describes a write that no backend call made, or one about to begin.
-func (m *core) change(a *vault.Address) vault.Change {
+func (m *core) change(a *storage.Address) storage.Change {
 	now := m.vault.Now()
-	return vault.Change{Stamp: m.vault.Stamp(a, now), At: now, Now: now}
+	return storage.Change{Stamp: m.vault.Stamp(a, now), At: now, Now: now}
 }
 
 // unsaved is why an answer is not saved. The zero value means that it is.

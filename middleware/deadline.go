@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 const (
@@ -56,7 +56,7 @@ func (l *latency) observe(took time.Duration) {
 // context.WithTimeout does, but makes no timer until someone can wait for it.
 type backendContext struct {
 	tracker   Tracker // whose outer is the parent
-	vault     *vault.Vault
+	vault     *storage.Vault
 	began     int64
 	timeout   time.Duration
 	truncated atomic.Bool
@@ -89,7 +89,7 @@ func (c *backendContext) end() {
 }
 
 func (c *backendContext) left() time.Duration {
-	return c.timeout - vault.Duration(c.vault.Now()-c.began)
+	return c.timeout - storage.Duration(c.vault.Now()-c.began)
 }
 
 // current returns the context that does the work, making the timer if need be.

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -30,7 +30,7 @@ func (p *pool[T]) put(t *T) {
 var errKeyChanged = errors.New("the caller changed the key while the backend was still using it; pass a copy")
 
 // address hashes a key for the user in ctx.
-func (b *base[K, S]) address(ctx context.Context, key K, into *vault.Address) unsaved {
+func (b *base[K, S]) address(ctx context.Context, key K, into *storage.Address) unsaved {
 	user, err := b.scope.who(ctx)
 	if err != nil {
 		return unsaved{skipNoUser, err}
@@ -42,14 +42,14 @@ func (b *base[K, S]) address(ctx context.Context, key K, into *vault.Address) un
 		return unsaved{skipKey, err}
 	}
 	*buffer = encoded
-	b.table.Locate(encoded, vault.NoVariant, user, into)
+	b.table.Locate(encoded, storage.NoVariant, user, into)
 	return unsaved{}
 }
 
 // unchanged checks a key that the backend may have gone on reading after its
 // caller had it back, so that an answer is never saved under another's key.
-func (b *base[K, S]) unchanged(ctx context.Context, key K, a *vault.Address) unsaved {
-	var again vault.Address
+func (b *base[K, S]) unchanged(ctx context.Context, key K, a *storage.Address) unsaved {
+	var again storage.Address
 	if b.address(ctx, key, &again); again != *a {
 		return unsaved{skipKeyChanged, errKeyChanged}
 	}
@@ -57,7 +57,7 @@ func (b *base[K, S]) unchanged(ctx context.Context, key K, a *vault.Address) uns
 }
 
 // put saves value at a. One that cannot be stored still outdates the last.
-func (b *base[K, S]) put(a *vault.Address, value *S, c *vault.Change) unsaved {
+func (b *base[K, S]) put(a *storage.Address, value *S, c *storage.Change) unsaved {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
 	encoded, err := b.cells.Append((*buffer)[:0], *value)
@@ -71,7 +71,7 @@ func (b *base[K, S]) put(a *vault.Address, value *S, c *vault.Change) unsaved {
 }
 
 // decode makes a private copy of a stored value, or counts a miss.
-func (b *base[K, S]) decode(r *vault.Record, into *S) (ok bool) {
+func (b *base[K, S]) decode(r *storage.Record, into *S) (ok bool) {
 	var err error
 	if r.Reader == nil {
 		*into, err = b.cells.Decode(r.Value)
@@ -79,27 +79,27 @@ func (b *base[K, S]) decode(r *vault.Record, into *S) (ok bool) {
 		*into, err = r.Reader.(*codec.Reader[S]).Decode(r.Value)
 	}
 	if err != nil {
-		b.table.Unusable(vault.MissCorrupt, err)
+		b.table.Unusable(storage.MissCorrupt, err)
 	}
 	return err == nil
 }
 
 // get is the stored answer at a.
-func (b *base[K, S]) get(ctx context.Context, a *vault.Address, r *reading, into *S) hit {
-	var found vault.Found
+func (b *base[K, S]) get(ctx context.Context, a *storage.Address, r *reading, into *S) hit {
+	var found storage.Found
 	if b.table.Read(ctx, a, r.now, r.hurry, &found); found.Stamp == 0 || !b.decode(&found.Record, into) {
 		return hit{}
 	}
 	return hitOf(&found)
 }
 
-func (m *core) probe(s *vault.Sample, parts map[string]string, a vault.Address) {
+func (m *core) probe(s *storage.Sample, parts map[string]string, a storage.Address) {
 	m.table.Probe(s, parts, &a, func(ctx context.Context) (int64, bool) { return m.table.Stored(ctx, a) })
 }
 
 // forget deletes the answers for keys, for the user in ctx.
 func (b *base[K, S]) forget(ctx context.Context, keys ...K) error {
-	addresses := make([]vault.Address, len(keys))
+	addresses := make([]storage.Address, len(keys))
 	for i, key := range keys {
 		if problem := b.address(ctx, key, &addresses[i]); problem.cause != nil {
 			return failed("forget in "+b.name, problem.cause)

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/internal/termtext"
-	"github.com/lastgood/lastgood/internal/vault"
 )
 
 // Mode is what an operator has told every instance to do with a method.
@@ -69,7 +69,7 @@ func (c *Cache) SetMode(ctx context.Context, method string, mode Mode, d time.Du
 		return failed("set mode", p[0])
 	}
 	now := c.vault.Now()
-	return failed("set mode", c.order(ctx, method, vault.Order{Mode: string(mode), Since: now, Until: now + d.Microseconds()}))
+	return failed("set mode", c.order(ctx, method, storage.Order{Mode: string(mode), Since: now, Until: now + d.Microseconds()}))
 }
 
 // Purge withdraws the answers that a method's backend gave between since and
@@ -82,10 +82,10 @@ func (c *Cache) Purge(ctx context.Context, method string, since, until time.Time
 	case time.Until(until) > time.Minute:
 		return failed("purge", fmt.Errorf("until (%v) is in the future; while the backend is still bad, set the mode to off", until))
 	}
-	return failed("purge", c.order(ctx, method, vault.Order{Since: since.UnixMicro(), Until: until.UnixMicro()}))
+	return failed("purge", c.order(ctx, method, storage.Order{Since: since.UnixMicro(), Until: until.UnixMicro()}))
 }
 
-func (c *Cache) order(ctx context.Context, method string, o vault.Order) error {
+func (c *Cache) order(ctx context.Context, method string, o storage.Order) error {
 	if slices.ContainsFunc(c.cores(), func(m *core) bool { return m.name == method }) {
 		if err := c.vault.Settle(ctx); err != nil {
 			return err
@@ -96,7 +96,7 @@ func (c *Cache) order(ctx context.Context, method string, o vault.Order) error {
 		return err
 	}
 	for _, m := range c.cores() {
-		known = append(known, vault.Registration{Method: m.name, Table: m.options.Table})
+		known = append(known, storage.Registration{Method: m.name, Table: m.options.Table})
 	}
 	// During a deploy that changes its table, or after a rollback, a method has two.
 	names, tables := map[string]bool{}, map[string]bool{}
@@ -117,12 +117,12 @@ func (c *Cache) order(ctx context.Context, method string, o vault.Order) error {
 }
 
 // registrations returns the latest registration of each method, by name.
-func (c *Cache) registrations(ctx context.Context) ([]vault.Registration, error) {
+func (c *Cache) registrations(ctx context.Context) ([]storage.Registration, error) {
 	known, err := c.vault.Registrations(ctx)
-	slices.SortFunc(known, func(a, b vault.Registration) int {
+	slices.SortFunc(known, func(a, b storage.Registration) int {
 		return cmp.Or(strings.Compare(a.Method, b.Method), cmp.Compare(b.Time, a.Time))
 	})
-	return slices.CompactFunc(known, func(a, b vault.Registration) bool { return a.Method == b.Method }), err
+	return slices.CompactFunc(known, func(a, b storage.Registration) bool { return a.Method == b.Method }), err
 }
 
 // EraseUser removes a user's answers from every PerUser table in the store,

@@ -8,11 +8,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/middleware"
 )
 
-// These are the shortest forms of orderings that internal/simulation reaches at random.
+// These are the shortest forms of orderings that internal/testing/simulation reaches at random.
 
 func TestAgeIncludesTheWaitForAHungStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

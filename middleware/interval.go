@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/adapter"
-	"github.com/lastgood/lastgood/internal/history"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
+	"github.com/lastgood/lastgood/internal/storage/history"
 )
 
 // An Interval protects a read of ordered history: the items of a key from one
@@ -119,7 +119,7 @@ func (m *Interval[K, T]) Forget(ctx context.Context, key K) error { return m.for
 type window[K, T any] struct {
 	inProcess
 	method   *Interval[K, T]
-	address  vault.Address
+	address  storage.Address
 	key      K
 	from, to time.Time
 	backend  func(context.Context, K, time.Time, time.Time) ([]T, error)
@@ -145,7 +145,7 @@ func (q *window[K, T]) fetch(ctx *backendContext, timeout time.Duration, a *adap
 	q.truncated = ctx.truncated.Load()
 }
 
-func (q *window[K, T]) save(ctx *backendContext, items *[]T, c *vault.Change, detached bool) unsaved {
+func (q *window[K, T]) save(ctx *backendContext, items *[]T, c *storage.Change, detached bool) unsaved {
 	if detached {
 		if problem := q.method.unchanged(ctx.tracker.outer, q.key, &q.address); problem.cause != nil {
 			return problem
@@ -158,7 +158,7 @@ func (q *window[K, T]) save(ctx *backendContext, items *[]T, c *vault.Change, de
 	return unsaved{skipValue, err}
 }
 
-func (q *window[K, T]) remove(c *vault.Change) { q.method.table.Drop(&q.address, *c) }
+func (q *window[K, T]) remove(c *storage.Change) { q.method.table.Drop(&q.address, *c) }
 
 func (q *window[K, T]) load(ctx context.Context, r *reading, into *[]T) hit {
 	m := q.method
@@ -175,7 +175,7 @@ func (q *window[K, T]) load(ctx context.Context, r *reading, into *[]T) hit {
 	return hit{at: answer.At, tier: TierStore}
 }
 
-func (q *window[K, T]) probe(s *vault.Sample) {
+func (q *window[K, T]) probe(s *storage.Sample) {
 	m, address, extent := q.method, q.address, q.extent()
 	until := q.stamp(m.vault.Now())
 	m.table.Probe(s, m.keyParts(q.key), nil, func(ctx context.Context) (int64, bool) {

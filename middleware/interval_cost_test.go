@@ -12,8 +12,8 @@ import (
 
 	"github.com/gocql/gocql"
 
-	"github.com/lastgood/lastgood/internal/memstore"
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/adapter"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 // A Method protects one read, from a key K to an answer V. It is safe for
@@ -64,7 +64,7 @@ type lookup[K, V any] struct {
 	inProcess
 	call    call[V]
 	method  *Method[K, V]
-	address vault.Address
+	address storage.Address
 	key     K
 	backend func(context.Context, K) (V, error)
 }
@@ -83,7 +83,7 @@ func (q *lookup[K, V]) fetch(ctx *backendContext, timeout time.Duration, a *adap
 	a.Value, a.Err = limited(ctx, timeout, q.key, q.backend)
 }
 
-func (q *lookup[K, V]) save(ctx *backendContext, value *V, c *vault.Change, detached bool) unsaved {
+func (q *lookup[K, V]) save(ctx *backendContext, value *V, c *storage.Change, detached bool) unsaved {
 	if detached {
 		if problem := q.method.unchanged(ctx.tracker.outer, q.key, &q.address); problem.cause != nil {
 			return problem
@@ -92,12 +92,12 @@ func (q *lookup[K, V]) save(ctx *backendContext, value *V, c *vault.Change, deta
 	return q.method.put(&q.address, value, c)
 }
 
-func (q *lookup[K, V]) remove(c *vault.Change) { q.method.table.Delete(&q.address, *c) }
+func (q *lookup[K, V]) remove(c *storage.Change) { q.method.table.Delete(&q.address, *c) }
 
 func (q *lookup[K, V]) load(ctx context.Context, r *reading, into *V) hit {
 	return q.method.get(ctx, &q.address, r, into)
 }
 
-func (q *lookup[K, V]) probe(s *vault.Sample) {
+func (q *lookup[K, V]) probe(s *storage.Sample) {
 	q.method.probe(s, q.method.keyParts(q.key), q.address)
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/store"
 )
 
@@ -96,12 +96,12 @@ func (o Observer) complete() *Observer {
 	return &o
 }
 
-func (o *Observer) traceStore(s store.Store) func(context.Context, vault.Operation) (context.Context, func(error)) {
+func (o *Observer) traceStore(s store.Store) func(context.Context, storage.Operation) (context.Context, func(error)) {
 	system := ""
 	if named, ok := s.(interface{ System() string }); ok {
 		system = named.System()
 	}
-	return func(ctx context.Context, op vault.Operation) (context.Context, func(error)) {
+	return func(ctx context.Context, op storage.Operation) (context.Context, func(error)) {
 		info := StoreInfo{System: system, Operation: op.Name, Count: op.Count, Links: op.Links}
 		if op.Table != nil {
 			info.Table = op.Table.Schema.Table

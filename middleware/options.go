@@ -11,7 +11,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 // Options configures a [Cache]. A zero field means its default.
@@ -92,9 +92,9 @@ func (p *problems) duration(name string, d, fallback time.Duration) time.Duratio
 	return cmp.Or(d, fallback)
 }
 
-func (o Options) config() (vault.Config, error) {
+func (o Options) config() (storage.Config, error) {
 	var p problems
-	c := vault.Config{
+	c := storage.Config{
 		Logger:         cmp.Or(o.Logger, slog.Default()),
 		MemoryBytes:    o.MemoryBytes,
 		MemoryTrust:    p.duration("MemoryTrust", o.MemoryTrust, 3*time.Second),
@@ -114,9 +114,9 @@ func (o Options) config() (vault.Config, error) {
 	p.refuse(o.MemoryBytes > 0 && c.MemoryTrust > c.MemoryGrace, "MemoryTrust (%v) is longer than MemoryGrace (%v); raise MemoryGrace", c.MemoryTrust, c.MemoryGrace)
 	p.refuse(c.QueueBytes < minQueueBytes, "QueueBytes is %d; give at least %d, or 0 for the default", o.QueueBytes, minQueueBytes)
 	// An empty secret that is not nil is an environment variable that was not set.
-	p.refuse(o.Secret != nil && len(o.Secret) < vault.MinSecretBytes, "Secret has %d bytes; give at least %d random ones, or nil for none", len(o.Secret), vault.MinSecretBytes)
+	p.refuse(o.Secret != nil && len(o.Secret) < storage.MinSecretBytes, "Secret has %d bytes; give at least %d random ones, or nil for none", len(o.Secret), storage.MinSecretBytes)
 	for i, secret := range o.OldSecrets {
-		p.refuse(len(secret) < vault.MinSecretBytes, "OldSecrets[%d] has %d bytes, but a secret has at least %d", i, len(secret), vault.MinSecretBytes)
+		p.refuse(len(secret) < storage.MinSecretBytes, "OldSecrets[%d] has %d bytes, but a secret has at least %d", i, len(secret), storage.MinSecretBytes)
 	}
 	for i, key := range o.EncryptionKeys {
 		p.refuse(len(key) != keyBytes, "EncryptionKeys[%d] has %d bytes; give %d random ones", i, len(key), keyBytes)
@@ -187,7 +187,7 @@ func (o MethodOptions) withDefaults(name string) (MethodOptions, error) {
 		return o, errors.Join(p...)
 	}
 	p.refuse(o.Timeout < time.Millisecond, "Timeout is %v; give at least a millisecond, such as 2*time.Second", o.Timeout)
-	p.refuse(o.Retention < time.Second || o.Retention > vault.MaxRetention, "Retention is %v; give between a second and 500 days, such as 30*24*time.Hour", o.Retention)
+	p.refuse(o.Retention < time.Second || o.Retention > storage.MaxRetention, "Retention is %v; give between a second and 500 days, such as 30*24*time.Hour", o.Retention)
 	p.refuse(o.MaxAge > o.Retention, "MaxAge (%v) is longer than Retention (%v); raise Retention", o.MaxAge, o.Retention)
 	p.refuse(o.SoftTimeout >= o.Timeout, "SoftTimeout (%v) is not shorter than Timeout (%v), so it would never fire", o.SoftTimeout, o.Timeout)
 	p.refuse(o.RefreshAfter >= o.MaxAge, "RefreshAfter (%v) is not shorter than MaxAge (%v), so it would never fire", o.RefreshAfter, o.MaxAge)

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/middleware"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/middleware"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/lastgood/lastgood/internal/memstore"
-	"github.com/lastgood/lastgood/internal/testlog"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testlog"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )

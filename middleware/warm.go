@@ -14,7 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 )
 
 const maxWarmConcurrency = 100_000
@@ -193,7 +193,7 @@ var (
 func (c *call[V]) warmUp(ctx context.Context) (err error) {
 	c.State = breaker.Forced
 	if young := c.warm.options.SkipFresherThan; young > 0 && c.keyless.cause == nil && !c.off {
-		if h := c.load(vault.Bulk(ctx), false); h.whole() && c.now-h.at < young.Microseconds() {
+		if h := c.load(storage.Bulk(ctx), false); h.whole() && c.now-h.at < young.Microseconds() {
 			c.served(h, ReasonReversed, nil)
 			return nil
 		}

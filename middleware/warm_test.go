@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )

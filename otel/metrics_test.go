@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/middleware"
 )
 

@@ -21,7 +21,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/internal/memstore"
+	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/otel"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/migrate"
+	"github.com/lastgood/lastgood/internal/storage/migrate"
 	"github.com/lastgood/lastgood/internal/storeurl"
 	"github.com/lastgood/lastgood/internal/termtext"
 	"github.com/lastgood/lastgood/middleware"

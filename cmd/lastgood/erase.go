@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lastgood/lastgood/internal/vault"
+	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -78,7 +78,7 @@ func erase(c *connection, user string) error {
 		return err
 	}
 	err = c.step(func(ctx context.Context) error { return c.cache.EraseUser(ctx, user) })
-	if errors.Is(err, vault.ErrUnknownSecret) {
+	if errors.Is(err, storage.ErrUnknownSecret) {
 		return fmt.Errorf("%w\nthe erasure is not complete; give the missing secret in %s or with --secret-file", err, secretVariable)
 	} else if err != nil {
 		return err
@@ -90,7 +90,7 @@ func readSecrets(files []string) (secrets [][]byte, _ error) {
 	add := func(source string, text []byte) error {
 		found := readings(text)
 		if len(found) == 0 || len(text) > maxSecretBytes {
-			return fmt.Errorf("%s is not a secret: one has between %d and %d bytes", source, vault.MinSecretBytes, maxSecretBytes)
+			return fmt.Errorf("%s is not a secret: one has between %d and %d bytes", source, storage.MinSecretBytes, maxSecretBytes)
 		}
 		secrets = append(secrets, found...)
 		return nil
@@ -126,5 +126,5 @@ func readings(text []byte) [][]byte {
 			all = append(all, secret)
 		}
 	}
-	return slices.DeleteFunc(all, func(secret []byte) bool { return len(secret) < vault.MinSecretBytes })
+	return slices.DeleteFunc(all, func(secret []byte) bool { return len(secret) < storage.MinSecretBytes })
 }

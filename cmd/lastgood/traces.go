@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/lastgood/lastgood/internal/traces"
+	"github.com/lastgood/lastgood/cmd/lastgood/internal/traces"
 )
 
 func newTracesCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	bankTraces    = "../../internal/traces/testdata/otlp-bank.json"
-	gatewayTraces = "../../internal/traces/testdata/otlp-gateway.json"
+	bankTraces    = "internal/traces/testdata/otlp-bank.json"
+	gatewayTraces = "internal/traces/testdata/otlp-gateway.json"
 )
 
 func runTraces(stdin []byte, args ...string) (stdout, stderr string, err error) {

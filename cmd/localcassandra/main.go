@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/localnode"
+	"github.com/lastgood/lastgood/internal/testing/localnode"
 )
 
 func main() {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/traces"
+	"github.com/lastgood/lastgood/cmd/lastgood/internal/traces"
 )
 
 func TestTheOutageIsSurvivedExportedAndExplained(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 )
 
 func TestEveryRequestIsAnswered(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 )
 
 // asProxy makes the test binary run main, so that the proxy is a real process.

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 // A range delete removes its rows when it is written, so no read looks at erased.
@@ -35,7 +35,7 @@ func getSQL(keys int) string {
 
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, table string, keys []store.Key) ([]store.Entry, error) {
-	if err := storerules.CheckKeys(keys...); err != nil {
+	if err := storeutil.CheckKeys(keys...); err != nil {
 		return nil, err
 	}
 	entries := make([]store.Entry, len(keys))
@@ -81,7 +81,7 @@ func (s *Store) get(ctx context.Context, table uint32, keys []store.Key, entries
 
 // Scan implements [store.Store].
 func (s *Store) Scan(ctx context.Context, table string, partition []byte, ranges []store.Range) ([]store.Entry, error) {
-	if err := storerules.CheckRanges(partition, ranges...); err != nil {
+	if err := storeutil.CheckRanges(partition, ranges...); err != nil {
 		return nil, err
 	}
 	var entries []store.Entry
@@ -98,7 +98,7 @@ func (s *Store) Scan(ctx context.Context, table string, partition []byte, ranges
 				}
 				entries = append(entries, store.Entry{Row: key[keyOverhead+len(partition):], Stamp: stamp, Cell: cell})
 				size += int64(len(cell))
-				if err := storerules.CheckScanSize(size); err != nil {
+				if err := storeutil.CheckScanSize(size); err != nil {
 					return err
 				}
 				return ctx.Err()

@@ -11,8 +11,8 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 // One statement sees types and tables at one moment.
@@ -52,7 +52,7 @@ func (s *Store) tableID(ctx context.Context, name string) (uint32, error) {
 	var id uint32
 	err := s.reader.QueryRowContext(ctx, `SELECT id FROM tables WHERE name = ?`, name).Scan(&id)
 	if errors.Is(err, sql.ErrNoRows) {
-		return 0, storerules.NoTable(name)
+		return 0, storeutil.NoTable(name)
 	} else if err != nil {
 		return 0, err
 	}
@@ -89,14 +89,14 @@ type lock struct {
 
 func (l *lock) Apply(ctx context.Context, step codec.Step) error {
 	if !l.file.Locked() {
-		return storerules.ErrUnlocked
+		return storeutil.ErrUnlocked
 	}
 	return l.store.update(ctx, func(tx *sql.Tx) error {
 		before, err := scanSchema(tx.QueryContext(ctx, schemaSQL))
 		if err != nil {
 			return err
 		}
-		after, err := storerules.Apply(before, step)
+		after, err := storeutil.Apply(before, step)
 		if err != nil || before.Has(step) {
 			return err
 		}
@@ -104,7 +104,7 @@ func (l *lock) Apply(ctx context.Context, step codec.Step) error {
 			_, err = tx.ExecContext(ctx, `INSERT INTO tables (name, cell) VALUES (?, ?)`, step.Table.Name, step.Table.Cell)
 			return err
 		}
-		fields, err := json.Marshal(storerules.FindType(&after, step.Type.Name).Fields)
+		fields, err := json.Marshal(storeutil.FindType(&after, step.Type.Name).Fields)
 		if err != nil {
 			return err
 		}

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 // Options are the settings of [Open]. Nil means the defaults.
@@ -130,7 +130,7 @@ func (s *Store) Close() (err error) {
 // usable reports why a call must not start.
 func (s *Store) usable(ctx context.Context) error {
 	if s.life.Err() != nil {
-		return storerules.ErrClosed
+		return storeutil.ErrClosed
 	}
 	return ctx.Err()
 }

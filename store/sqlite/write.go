@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/lastgood/lastgood/internal/storerules"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 // upsertSQL writes a cell or a tombstone unless something newer covers its key.
@@ -29,14 +29,14 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 	valid, deletes := false, false
 	for i := range mutations {
 		m := &mutations[i]
-		if errs[i] = storerules.CheckMutation(m); errs[i] == nil {
+		if errs[i] = storeutil.CheckMutation(m); errs[i] == nil {
 			tables[i], errs[i] = s.tableID(ctx, m.Table)
 		}
 		valid = valid || errs[i] == nil
 		deletes = deletes || m.Op != store.Put
 	}
 	if !valid {
-		return storerules.Outcome(errs)
+		return storeutil.Outcome(errs)
 	}
 	err := s.update(ctx, func(tx *sql.Tx) error {
 		upsert := tx.StmtContext(ctx, s.upsert)
@@ -58,7 +58,7 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 			errs[i] = err
 		}
 	}
-	return storerules.Outcome(errs)
+	return storeutil.Outcome(errs)
 }
 
 func apply(ctx context.Context, tx *sql.Tx, upsert *sql.Stmt, table uint32, m *store.Mutation, now int64) error {
@@ -71,7 +71,7 @@ func apply(ctx context.Context, tx *sql.Tx, upsert *sql.Stmt, table uint32, m *s
 	case store.Put:
 		cell, due = m.Cell, never
 		if m.TTL > 0 {
-			due = now + 1000*storerules.Seconds(m.TTL)
+			due = now + 1000*storeutil.Seconds(m.TTL)
 		}
 	}
 	// The transaction heeds ctx already; the driver would start a goroutine for each row.

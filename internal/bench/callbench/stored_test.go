@@ -9,7 +9,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/bench/shapes"
-	"github.com/lastgood/lastgood/internal/teststore"
+	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
 

@@ -25,7 +25,7 @@ import (
 
 	"github.com/gocql/gocql"
 
-	"github.com/lastgood/lastgood/internal/localnode"
+	"github.com/lastgood/lastgood/internal/testing/localnode"
 )
 
 // A bench is one node, and the contestants' connections to it.

@@ -68,7 +68,7 @@ func run(root string, size int, withJQ bool) error {
 	for _, f := range formats {
 		var sample []byte
 		for _, name := range f.fixtures {
-			b, err := os.ReadFile(filepath.Join(root, "internal/traces/testdata", name))
+			b, err := os.ReadFile(filepath.Join(root, "cmd/lastgood/internal/traces/testdata", name))
 			if err != nil {
 				return err
 			}
