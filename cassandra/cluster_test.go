@@ -17,6 +17,7 @@ import (
 	"github.com/lastgood/lastgood/cassandra"
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/testing/localnode"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
@@ -93,10 +94,10 @@ func (p *proof) racingMigrations(t *testing.T) {
 	for i, s := range instances {
 		race.Go(func() error { return s.save(ctx, 10*i, 10*i+10) })
 	}
-	must(t, race.Wait())
+	testrig.Check(t, race.Wait())
 	for i := range instances {
 		// The same release, through another node.
-		must(t, instances[(i+2)%12].serves(ctx, 10*i, 10*i+10))
+		testrig.Check(t, instances[(i+2)%12].serves(ctx, 10*i, 10*i+10))
 	}
 
 	var fields []string
@@ -136,9 +137,9 @@ func (p *proof) routing(t *testing.T) {
 	for id := range 30 {
 		m := note(id, fmt.Sprint("note ", id))
 		mutations, keys = append(mutations, m), append(keys, m.Key)
-		must(t, errors.Join(db.Write(t.Context(), []store.Mutation{m})...))
+		testrig.Check(t, errors.Join(db.Write(t.Context(), []store.Mutation{m})...))
 		var token int64
-		must(t, session.Query(`SELECT token(part) FROM proof.notes WHERE part = ?`, m.Key.Partition).Scan(&token))
+		testrig.Check(t, session.Query(`SELECT token(part) FROM proof.notes WHERE part = ?`, m.Key.Partition).Scan(&token))
 		owner := "127.0.0.1"
 		if third := int64(1 << 63 / 3); token <= -third {
 			owner = "127.0.0.2"
@@ -148,7 +149,7 @@ func (p *proof) routing(t *testing.T) {
 		equal(t, seen.last, owner)
 	}
 	entries, err := db.Get(t.Context(), "notes", keys)
-	must(t, err)
+	testrig.Check(t, err)
 	for i, e := range entries {
 		equal(t, e.Cell, mutations[i].Cell)
 	}
@@ -171,13 +172,13 @@ var (
 
 func (p *proof) quietLoad(t *testing.T) {
 	ctx, s := bounded(t), p.load(t)
-	must(t, s.Init(ctx))
+	testrig.Check(t, s.Init(ctx))
 	var before []int
 	for _, node := range p.cluster.Nodes {
 		before = append(before, len(node.Log()))
 	}
 	p.saved = 3000
-	must(t, errors.Join(inParallel(ctx, 0, p.saved, s.call), s.Flush(ctx), inParallel(ctx, 0, p.saved, s.serves)))
+	testrig.Check(t, errors.Join(inParallel(ctx, 0, p.saved, s.call), s.Flush(ctx), inParallel(ctx, 0, p.saved, s.serves)))
 	for i, node := range p.cluster.Nodes {
 		for _, line := range complaint.FindAllString(node.Log()[before[i]:], -1) {
 			if !starvation.MatchString(line) {
@@ -192,10 +193,10 @@ func (p *proof) quietLoad(t *testing.T) {
 func (p *proof) frozenNode(t *testing.T) {
 	db := open(t, p.location, &cassandra.Options{Configure: func(config *gocql.ClusterConfig) { config.Timeout = time.Hour }})
 	ctx, s := bounded(t), newService(t, newCache(t, db), "load", offer)
-	must(t, s.serves(ctx, 0, 30))
-	must(t, p.cluster.Nodes[2].Signal("STOP"))
-	defer func() { must(t, errors.Join(p.cluster.Nodes[2].Signal("CONT"), p.cluster.Revive(ctx))) }()
-	must(t, inParallel(ctx, 0, 64, s.serves))
+	testrig.Check(t, s.serves(ctx, 0, 30))
+	testrig.Check(t, p.cluster.Nodes[2].Signal("STOP"))
+	defer func() { testrig.Check(t, errors.Join(p.cluster.Nodes[2].Signal("CONT"), p.cluster.Revive(ctx))) }()
+	testrig.Check(t, inParallel(ctx, 0, 64, s.serves))
 }
 
 func (p *proof) killOne(t *testing.T) {
@@ -205,15 +206,15 @@ func (p *proof) killOne(t *testing.T) {
 	flushed := p.saved
 	reads.Go(func() error { return inParallel(ctx, 0, flushed, s.serves) })
 	for i := range steps {
-		must(t, s.call(ctx, p.saved, p.saved+step))
+		testrig.Check(t, s.call(ctx, p.saved, p.saved+step))
 		if i == 2 {
 			p.cluster.Nodes[0].Kill()
 		}
-		must(t, s.Flush(ctx))
+		testrig.Check(t, s.Flush(ctx))
 		p.saved += step
 	}
-	must(t, reads.Wait())
-	must(t, inParallel(ctx, flushed, p.saved, p.load(t).serves))
+	testrig.Check(t, reads.Wait())
+	testrig.Check(t, inParallel(ctx, flushed, p.saved, p.load(t).serves))
 }
 
 type offerWithRating struct {
@@ -232,22 +233,22 @@ func (p *proof) migrateWithOneDead(t *testing.T) {
 	defer cancel()
 	cache := newCache(t, open(t, p.location, nil))
 	changed, added := newService(t, cache, "load", offerA), newService(t, cache, "rated", rated)
-	must(t, errors.Join(changed.save(ctx, -20, 0), changed.serves(ctx, -20, 0), added.save(ctx, 0, 20), added.serves(ctx, 0, 20)))
+	testrig.Check(t, errors.Join(changed.save(ctx, -20, 0), changed.serves(ctx, -20, 0), added.save(ctx, 0, 20), added.serves(ctx, 0, 20)))
 }
 
 func (p *proof) killAll(t *testing.T) {
 	ctx, s := bounded(t), p.load(t)
-	must(t, s.save(ctx, p.saved, p.saved+1000))
+	testrig.Check(t, s.save(ctx, p.saved, p.saved+1000))
 	p.saved += 1000
 	for _, node := range p.cluster.Nodes {
 		node.Kill()
 	}
-	must(t, s.call(ctx, p.saved, p.saved+100))
+	testrig.Check(t, s.call(ctx, p.saved, p.saved+100))
 	p.saved += 100
 
-	must(t, p.cluster.Revive(ctx))
+	testrig.Check(t, p.cluster.Revive(ctx))
 	p.oneSchema(t)
-	must(t, s.Flush(ctx))
-	must(t, inParallel(ctx, -20, p.saved, s.serves))
-	must(t, newService(t, newCache(t, p.through(t, 0)), "rated", rated).serves(ctx, 0, 20))
+	testrig.Check(t, s.Flush(ctx))
+	testrig.Check(t, inParallel(ctx, -20, p.saved, s.serves))
+	testrig.Check(t, newService(t, newCache(t, p.through(t, 0)), "rated", rated).serves(ctx, 0, 20))
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/lastgood/lastgood/cassandra"
 	"github.com/lastgood/lastgood/internal/testing/localnode"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
@@ -44,19 +45,19 @@ func startCluster(t *testing.T, opts localnode.Options) *localnode.Cluster {
 // selfSigned writes a key with its certificate for 127.0.0.1, and the certificate alone.
 func selfSigned(t *testing.T) (pair, certificate string) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	must(t, err)
+	testrig.Check(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "test"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"cassandra.test"},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	testrig.Check(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	testrig.Check(t, err)
 	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})
 	pair, certificate = filepath.Join(t.TempDir(), "pair.pem"), filepath.Join(t.TempDir(), "cert.pem")
-	must(t, os.WriteFile(pair, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), certPEM...), 0o600))
-	must(t, os.WriteFile(certificate, certPEM, 0o600))
+	testrig.Check(t, os.WriteFile(pair, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), certPEM...), 0o600))
+	testrig.Check(t, os.WriteFile(certificate, certPEM, 0o600))
 	return pair, certificate
 }
 
@@ -95,7 +96,7 @@ client_encryption_options:
 			var log lockedBuffer
 			db := open(t, location, &cassandra.Options{Logger: log.logger()})
 			_, err := db.Schema(bounded(t))
-			must(t, db.Close())
+			testrig.Check(t, db.Close())
 			wantError(t, err, want)
 			if text := fmt.Sprint(err, log.String()); strings.Contains(text, "hunter2") {
 				t.Errorf("the password shows in: %s", text)
@@ -106,17 +107,17 @@ client_encryption_options:
 	t.Run("RoleWithNoRightToDDLSavesOnceMigrated", func(t *testing.T) {
 		const password = "p@ss/w:rd #1%"
 		ctx := bounded(t)
-		must(t, newService(t, newCache(t, open(t, admin, nil)), "offer", offer).Init(ctx))
+		testrig.Check(t, newService(t, newCache(t, open(t, admin, nil)), "offer", offer).Init(ctx))
 		session, _ := client(t, admin)
 		for _, cql := range []string{
 			"CREATE ROLE app WITH LOGIN = true AND PASSWORD = '" + password + "'",
 			"GRANT SELECT ON KEYSPACE secured TO app", "GRANT MODIFY ON KEYSPACE secured TO app",
 		} {
-			must(t, session.Query(cql).Exec())
+			testrig.Check(t, session.Query(cql).Exec())
 		}
 		app := as(url.UserPassword("app", password).String()+"@", files+"&server_name=cassandra.test")
 		s := newService(t, newCache(t, open(t, app, nil)), "offer", offer)
-		must(t, errors.Join(s.save(ctx, 0, 5), s.serves(ctx, 0, 5)))
+		testrig.Check(t, errors.Join(s.save(ctx, 0, 5), s.serves(ctx, 0, 5)))
 		wantError(t, newService(t, s.Cache, "other", offer).Init(ctx), "GRANT")
 	})
 
@@ -143,18 +144,18 @@ func outageAndRestart(t *testing.T, cluster *localnode.Cluster, location string)
 	}
 	ctx := bounded(t)
 	running := newService(t, newCache(t, open(t, location, nil)), "builtin_names", answer)
-	must(t, running.save(ctx, 0, 50))
+	testrig.Check(t, running.save(ctx, 0, 50))
 
 	cluster.Nodes[0].Kill()
-	must(t, running.call(ctx, 50, 100))
+	testrig.Check(t, running.call(ctx, 50, 100))
 	db := open(t, location, nil)
 	startedWhileDown := newService(t, newCache(t, db), "started_while_down", offer)
-	must(t, startedWhileDown.call(ctx, 0, 50))
+	testrig.Check(t, startedWhileDown.call(ctx, 0, 50))
 	_, err := db.Get(ctx, store.Catalog, []store.Key{{Partition: []byte("x")}})
 	wantError(t, err, "cannot connect to ["+cluster.Nodes[0].Addr())
 
-	must(t, cluster.Revive(ctx))
-	must(t, errors.Join(running.Flush(ctx), running.serves(ctx, 0, 100)))
-	must(t, errors.Join(startedWhileDown.Flush(ctx), startedWhileDown.serves(ctx, 0, 50)))
-	must(t, newService(t, newCache(t, open(t, location, nil)), "builtin_names", answer).serves(ctx, 0, 100))
+	testrig.Check(t, cluster.Revive(ctx))
+	testrig.Check(t, errors.Join(running.Flush(ctx), running.serves(ctx, 0, 100)))
+	testrig.Check(t, errors.Join(startedWhileDown.Flush(ctx), startedWhileDown.serves(ctx, 0, 50)))
+	testrig.Check(t, newService(t, newCache(t, open(t, location, nil)), "builtin_names", answer).serves(ctx, 0, 100))
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
@@ -22,7 +23,7 @@ func TestConcurrentReadsShareQueriesAndNothingElse(t *testing.T) {
 	for id := range notes {
 		notes[id] = note(id, fmt.Sprint("note ", id))
 	}
-	must(t, errors.Join(db.Write(ctx, notes[:stored])...))
+	testrig.Check(t, errors.Join(db.Write(ctx, notes[:stored])...))
 
 	var callers errgroup.Group
 	for caller := range 200 {
@@ -49,7 +50,7 @@ func TestConcurrentReadsShareQueriesAndNothingElse(t *testing.T) {
 			return nil
 		})
 	}
-	must(t, callers.Wait())
+	testrig.Check(t, callers.Wait())
 	if len(sent.with(`"part" IN`)) == 0 {
 		t.Error("no reads shared a query")
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/lastgood/lastgood/cassandra"
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/testing/localnode"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -25,13 +26,6 @@ import (
 const patience = 3 * time.Minute
 
 var errOutage = errors.New("the backend is down")
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func bounded(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -67,7 +61,7 @@ func equal[T any](t *testing.T, got, want T) {
 func open(t *testing.T, location string, opts *cassandra.Options) *cassandra.Store {
 	t.Helper()
 	db, err := cassandra.Open(location, opts)
-	must(t, err)
+	testrig.Check(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
 }
@@ -76,7 +70,7 @@ func open(t *testing.T, location string, opts *cassandra.Options) *cassandra.Sto
 func client(t *testing.T, location string) (*gocql.Session, string) {
 	t.Helper()
 	session, err := localnode.Session(location)
-	must(t, err)
+	testrig.Check(t, err)
 	t.Cleanup(session.Close)
 	path, _, _ := strings.Cut(location, "?")
 	return session, path[strings.LastIndex(path, "/")+1:]
@@ -86,18 +80,18 @@ func apply(t *testing.T, db store.Store, steps ...codec.Step) {
 	t.Helper()
 	ctx := bounded(t)
 	lock, err := db.Lock(ctx)
-	must(t, err)
+	testrig.Check(t, err)
 	for _, step := range steps {
-		must(t, lock.Apply(ctx, step))
+		testrig.Check(t, lock.Apply(ctx, step))
 	}
-	must(t, lock.Unlock(ctx))
+	testrig.Check(t, lock.Unlock(ctx))
 }
 
 // newCache has no memory tier, so what it serves after a Flush comes from Cassandra.
 func newCache(t *testing.T, db store.Store) *middleware.Cache {
 	t.Helper()
 	cache, err := middleware.New(db, &middleware.Options{ReadTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler)})
-	must(t, err)
+	testrig.Check(t, err)
 	t.Cleanup(func() { _ = cache.Close() })
 	return cache
 }
@@ -113,9 +107,9 @@ func newService[V any](t *testing.T, cache *middleware.Cache, name string, answe
 	t.Helper()
 	// So that outages and good calls can be mixed freely.
 	neverTrips, err := breaker.New(&breaker.Options{ConsecutiveFailures: 1 << 30, FailureRate: -1})
-	must(t, err)
+	testrig.Check(t, err)
 	method, err := middleware.NewMethod[int, V](cache, name, middleware.Shared(), &middleware.MethodOptions{Breaker: neverTrips})
-	must(t, err)
+	testrig.Check(t, err)
 	return &service[V]{cache, method, answer}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lastgood/lastgood/cassandra"
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
@@ -39,7 +40,7 @@ func TestMissingKeyspaceGivesAStatementThatWorks(t *testing.T) {
 
 	_, statement, _ := strings.Cut(err.Error(), "or run: ")
 	session, _ := client(t, location)
-	must(t, session.Query(strings.Replace(statement, ": 3}", ": 1}", 1)).Exec()) // there may be only one node
+	testrig.Check(t, session.Query(strings.Replace(statement, ": 3}", ": 1}", 1)).Exec()) // there may be only one node
 	apply(t, db, createNoteType)
 }
 
@@ -53,7 +54,7 @@ func TestTableOptions(t *testing.T) {
 	describe := func(table string) string {
 		var compression, compaction map[string]string
 		var grace int
-		must(t, session.Query(`SELECT compression, compaction, gc_grace_seconds FROM system_schema.tables WHERE keyspace_name = ? AND table_name = ?`,
+		testrig.Check(t, session.Query(`SELECT compression, compaction, gc_grace_seconds FROM system_schema.tables WHERE keyspace_name = ? AND table_name = ?`,
 			keyspace, table).Scan(&compression, &compaction, &grace))
 		return fmt.Sprint(compression["class"], " ", compaction["class"], " ", grace)
 	}
@@ -75,7 +76,7 @@ func TestRowThatTheServerRefusesDoesNotSinkItsBatch(t *testing.T) {
 	wantError(t, errs[3], "more fields")
 	for _, i := range []int{0, 2, 4} {
 		got, err := db.Get(ctx, "notes", []store.Key{mutations[i].Key})
-		must(t, errors.Join(errs[i], err))
+		testrig.Check(t, errors.Join(errs[i], err))
 		equal(t, got[0].Cell, mutations[i].Cell)
 	}
 }
@@ -89,16 +90,16 @@ func TestDroppedTableIsMissingUntilItIsMadeAgain(t *testing.T) {
 		_, readErr = reader.Get(ctx, "notes", []store.Key{note(0).Key})
 		return writeErr, readErr
 	}
-	must(t, errors.Join(use()))
+	testrig.Check(t, errors.Join(use()))
 
 	session, keyspace := client(t, location)
 	for _, drop := range []string{"TABLE " + keyspace + ".notes", "KEYSPACE " + keyspace} {
-		must(t, session.Query("DROP "+drop).Exec())
+		testrig.Check(t, session.Query("DROP "+drop).Exec())
 		if writeErr, readErr := use(); !errors.Is(writeErr, store.ErrNoTable) || !errors.Is(readErr, store.ErrNoTable) {
 			t.Errorf("after DROP %s, got %v and %v, want ErrNoTable", drop, writeErr, readErr)
 		}
 		apply(t, reader, createNoteType, createNotes)
-		must(t, errors.Join(use()))
+		testrig.Check(t, errors.Join(use()))
 	}
 }
 
@@ -107,13 +108,13 @@ func TestAnotherProgramsTableIsLeftAlone(t *testing.T) {
 	db := open(t, location, nil)
 	apply(t, db, createNoteType)
 	session, keyspace := client(t, location)
-	must(t, session.Query(`CREATE TABLE `+keyspace+`.notes (id int PRIMARY KEY, cell blob)`).Exec())
+	testrig.Check(t, session.Query(`CREATE TABLE `+keyspace+`.notes (id int PRIMARY KEY, cell blob)`).Exec())
 
 	schema, err := db.Schema(ctx)
-	must(t, err)
+	testrig.Check(t, err)
 	equal(t, len(schema.Tables), 0)
 	lock, err := db.Lock(ctx)
-	must(t, err)
+	testrig.Check(t, err)
 	err = lock.Apply(ctx, createNotes)
 	wantError(t, err, "another table")
 	if !errors.Is(err, store.ErrInvalid) {
@@ -124,10 +125,10 @@ func TestAnotherProgramsTableIsLeftAlone(t *testing.T) {
 func TestLeaseIsRenewedAndLapses(t *testing.T) {
 	location, ctx := teststore.Cassandra(t), bounded(t)
 	first, err := open(t, location, nil).Lock(ctx)
-	must(t, err)
+	testrig.Check(t, err)
 	session, keyspace := client(t, location)
 	lease := func() (ttl int, written int64) {
-		must(t, session.Query(`SELECT TTL(owner), WRITETIME(owner) FROM `+keyspace+`.lastgood_lease WHERE name = 'schema'`).Scan(&ttl, &written))
+		testrig.Check(t, session.Query(`SELECT TTL(owner), WRITETIME(owner) FROM `+keyspace+`.lastgood_lease WHERE name = 'schema'`).Scan(&ttl, &written))
 		return ttl, written
 	}
 	ttl, taken := lease()
@@ -142,11 +143,11 @@ func TestLeaseIsRenewedAndLapses(t *testing.T) {
 	})
 
 	// The holder stalls, and its lease passes to a process that then dies.
-	must(t, session.Query(`UPDATE `+keyspace+`.lastgood_lease USING TTL 2 SET owner = 'dead' WHERE name = 'schema' IF EXISTS`).Exec())
+	testrig.Check(t, session.Query(`UPDATE `+keyspace+`.lastgood_lease USING TTL 2 SET owner = 'dead' WHERE name = 'schema' IF EXISTS`).Exec())
 	wantError(t, first.Apply(ctx, createNoteType), "no longer held")
 	db := open(t, location, nil)
 	schema, err := db.Schema(ctx)
-	must(t, err)
+	testrig.Check(t, err)
 	equal(t, len(schema.Types), 0)
 	apply(t, db, createNoteType)
 }
@@ -158,31 +159,31 @@ func TestLockWaitsForTheLastHoldersChanges(t *testing.T) {
 	session, keyspace := client(t, location)
 
 	// To the next holder, this is a cluster that the new type has yet to reach.
-	must(t, session.Query(`DROP TYPE `+keyspace+`.note_t`).Exec())
+	testrig.Check(t, session.Query(`DROP TYPE `+keyspace+`.note_t`).Exec())
 	brief, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
 	if _, err := db.Lock(brief); err == nil {
 		t.Fatal("the lock was given on a schema that lacks the last holder's type")
 	}
-	must(t, session.Query(db.CQL(createNoteType)).Exec())
+	testrig.Check(t, session.Query(db.CQL(createNoteType)).Exec())
 	apply(t, db, createNotes)
 }
 
 func TestLockIsNotPassedOnInTheMiddleOfAStep(t *testing.T) {
 	db, ctx := open(t, teststore.Cassandra(t), nil), bounded(t)
 	lock, err := db.Lock(ctx)
-	must(t, err)
+	testrig.Check(t, err)
 	impatient, cancel := context.WithCancel(ctx)
 	defer time.AfterFunc(time.Millisecond, cancel).Stop()
 	defer cancel()
 	_ = lock.Apply(impatient, createNoteType) // gives up, most likely
-	must(t, lock.Unlock(ctx))
+	testrig.Check(t, lock.Unlock(ctx))
 
 	atUnlock, err := db.Schema(ctx)
-	must(t, err)
+	testrig.Check(t, err)
 	time.Sleep(time.Second)
 	later, err := db.Schema(ctx)
-	must(t, err)
+	testrig.Check(t, err)
 	equal(t, later, atUnlock)
 }
 
@@ -190,10 +191,10 @@ func TestWrongDataCentreNamesTheRightOne(t *testing.T) {
 	location := regexp.MustCompile(`dc=[^&]*&?`).ReplaceAllString(teststore.Cassandra(t), "")
 	session, _ := client(t, location)
 	var dc string
-	must(t, session.Query(`SELECT data_center FROM system.local WHERE key = 'local'`).Scan(&dc))
+	testrig.Check(t, session.Query(`SELECT data_center FROM system.local WHERE key = 'local'`).Scan(&dc))
 
 	_, err := open(t, location, &cassandra.Options{LocalDC: "atlantis"}).Schema(bounded(t))
 	wantError(t, err, fmt.Sprintf(`data centre %q, not "atlantis"`, dc))
 	_, err = open(t, location, &cassandra.Options{LocalDC: dc}).Schema(bounded(t))
-	must(t, err)
+	testrig.Check(t, err)
 }

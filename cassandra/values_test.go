@@ -12,6 +12,7 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/lastgood/lastgood/cassandra"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -30,7 +31,7 @@ func TestAnOrdinaryClientReadsAnswersAsUDTs(t *testing.T) {
 	location, ctx := teststore.Cassandra(t), bounded(t)
 	cache := newCache(t, open(t, location, nil))
 	method, err := middleware.NewMethod[int, Statement](cache, "statement", middleware.Shared(), &middleware.MethodOptions{Retention: retention})
-	must(t, err)
+	testrig.Check(t, err)
 	before := time.Now()
 	var during time.Time
 	_, _, err = method.Do(ctx, 1, func(context.Context, int) (Statement, error) {
@@ -39,7 +40,7 @@ func TestAnOrdinaryClientReadsAnswersAsUDTs(t *testing.T) {
 		time.Sleep(50 * time.Millisecond)
 		return Statement{"Zoë", true, 0.5, []Price{{1}, {-2}}, map[string]int32{"day": 3}, nil}, nil
 	})
-	must(t, errors.Join(err, cache.Flush(ctx)))
+	testrig.Check(t, errors.Join(err, cache.Flush(ctx)))
 
 	type price struct {
 		Cents int64 `cql:"cents"`
@@ -57,7 +58,7 @@ func TestAnOrdinaryClientReadsAnswersAsUDTs(t *testing.T) {
 	}
 	var ttl, stamp int64
 	session, keyspace := client(t, location)
-	must(t, session.Query(`SELECT cell, TTL(cell), WRITETIME(cell) FROM `+keyspace+`.statement`).Scan(&cell, &ttl, &stamp))
+	testrig.Check(t, session.Query(`SELECT cell, TTL(cell), WRITETIME(cell) FROM `+keyspace+`.statement`).Scan(&cell, &ttl, &stamp))
 	equal(t, cell.Value, statement{"Zoë", true, 0.5, []price{{1}, {-2}}, map[string]int32{"day": 3}, nil})
 	if left := time.Duration(ttl) * time.Second; left > retention || left < retention-patience {
 		t.Errorf("the TTL is %v, want %v", left, retention)
@@ -101,8 +102,8 @@ func TestOldAndNewReleasesRunAtOnce(t *testing.T) {
 	location, ctx := teststore.Cassandra(t), bounded(t)
 	var oldSent, newSent statements
 	old := newService(t, newCache(t, open(t, location, oldSent.options())), "offer", offer)
-	must(t, old.save(ctx, 0, 20))
-	must(t, old.serves(ctx, 0, 20))
+	testrig.Check(t, old.save(ctx, 0, 20))
+	testrig.Check(t, old.serves(ctx, 0, 20))
 	stale := oldSent.with("UPDATE", `."offer"`)
 
 	// The old release keeps writing and reading while the new one migrates.
@@ -124,11 +125,11 @@ func TestOldAndNewReleasesRunAtOnce(t *testing.T) {
 	next := newService(t, newCache(t, open(t, location, newSent.options())), "offer", offerA)
 	err := next.save(ctx, 20, 40)
 	close(migrated)
-	must(t, errors.Join(err, <-oldTraffic))
+	testrig.Check(t, errors.Join(err, <-oldTraffic))
 
-	must(t, next.serves(ctx, 20, 40))
-	must(t, old.save(ctx, 40, 60))
-	must(t, old.serves(ctx, 0, 60))
+	testrig.Check(t, next.serves(ctx, 20, 40))
+	testrig.Check(t, old.save(ctx, 40, 60))
+	testrig.Check(t, old.serves(ctx, 0, 60))
 	if next.serves(ctx, 40, 41) == nil {
 		t.Error("the new release served an answer whose writer did not know all its fields")
 	}
@@ -143,8 +144,8 @@ func TestOldAndNewReleasesRunAtOnce(t *testing.T) {
 func TestStartWithNothingToChangeTakesNoLease(t *testing.T) {
 	location, ctx := teststore.Cassandra(t), bounded(t)
 	var first, second statements
-	must(t, newService(t, newCache(t, open(t, location, first.options())), "offer", offer).Init(ctx))
-	must(t, newService(t, newCache(t, open(t, location, second.options())), "offer", offer).save(ctx, 0, 1))
+	testrig.Check(t, newService(t, newCache(t, open(t, location, first.options())), "offer", offer).Init(ctx))
+	testrig.Check(t, newService(t, newCache(t, open(t, location, second.options())), "offer", offer).save(ctx, 0, 1))
 	for _, word := range []string{"lastgood_lease", "CREATE"} {
 		if len(first.with(word)) == 0 || len(second.with(word)) > 0 {
 			t.Errorf("%s: the first start sent %q, and the second %q", word, first.with(word), second.with(word))
@@ -156,7 +157,7 @@ func TestOversizedAnswerIsRefusedAlone(t *testing.T) {
 	ctx := bounded(t)
 	var log lockedBuffer
 	cache, err := middleware.New(open(t, teststore.Cassandra(t), nil), &middleware.Options{Logger: log.logger(), ReadTimeout: time.Minute})
-	must(t, err)
+	testrig.Check(t, err)
 	defer cache.Close() //nolint:errcheck // all is flushed
 	s := newService(t, cache, "report", func(id int) string {
 		if id == 0 {
@@ -164,9 +165,9 @@ func TestOversizedAnswerIsRefusedAlone(t *testing.T) {
 		}
 		return fmt.Sprint(id)
 	})
-	must(t, s.call(ctx, 0, 1))
+	testrig.Check(t, s.call(ctx, 0, 1))
 	_ = s.Flush(ctx) // may report the loss
-	must(t, errors.Join(s.save(ctx, 1, 5), s.serves(ctx, 1, 5)))
+	testrig.Check(t, errors.Join(s.save(ctx, 1, 5), s.serves(ctx, 1, 5)))
 	equal(t, len(s.Stats().Methods["report"].Skipped), 1)
 	eventually(t, func() error {
 		if text := log.String(); !strings.Contains(text, "large") || !strings.Contains(text, "report") {
@@ -187,10 +188,10 @@ func TestExistingSessionIsUsedAndLeftOpen(t *testing.T) {
 	wantError(t, err, "nil or closed")
 
 	db, err := cassandra.FromSession(session, keyspace, nil)
-	must(t, err)
+	testrig.Check(t, err)
 	s := newService(t, newCache(t, db), "offer", offer)
-	must(t, errors.Join(s.save(ctx, 0, 50), s.serves(ctx, 0, 50), s.Close()))
+	testrig.Check(t, errors.Join(s.save(ctx, 0, 50), s.serves(ctx, 0, 50), s.Close()))
 	var count int
-	must(t, session.Query(`SELECT count(*) FROM `+keyspace+`.offer`).Scan(&count))
+	testrig.Check(t, session.Query(`SELECT count(*) FROM `+keyspace+`.offer`).Scan(&count))
 	equal(t, count, 50)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 // The race detector empties pools at random, so this is not built with it.
@@ -29,16 +30,16 @@ func TestEncodingIntoAReusedBufferAllocatesNothing(t *testing.T) {
 		map[string]any{"a": []any{1.5, "x"}},
 		time.Now(), &card{},
 	}
-	c, buf := must(codec.New[answer](users)), make([]byte, 0, 4096)
-	k := must(codec.NewKey[answer](&codec.KeyOptions{Overrides: users.Overrides}))
-	data := string(must(c.Append(nil, v)))
-	flat := must(codec.New[registered](nil))
-	flatData := string(must(flat.Append(nil, registered{1, "a"})))
+	c, buf := testrig.Must(codec.New[answer](users)), make([]byte, 0, 4096)
+	k := testrig.Must(codec.NewKey[answer](&codec.KeyOptions{Overrides: users.Overrides}))
+	data := string(testrig.Must(c.Append(nil, v)))
+	flat := testrig.Must(codec.New[registered](nil))
+	flatData := string(testrig.Must(flat.Append(nil, registered{1, "a"})))
 	for name, f := range map[string]func(){
-		"value":  func() { must(c.Append(buf, v)) },
-		"key":    func() { must(k.Append(buf, v)) },
-		"cell":   func() { must(codec.ParseCell(codec.Cell{Value: append(buf[2048:2048], data...)}.Append(buf))) },
-		"decode": func() { must(flat.Decode(flatData)) },
+		"value":  func() { testrig.Must(c.Append(buf, v)) },
+		"key":    func() { testrig.Must(k.Append(buf, v)) },
+		"cell":   func() { testrig.Must(codec.ParseCell(codec.Cell{Value: append(buf[2048:2048], data...)}.Append(buf))) },
+		"decode": func() { testrig.Must(flat.Decode(flatData)) },
 	} {
 		if n := testing.AllocsPerRun(100, f); n != 0 {
 			t.Errorf("%s: %v allocations", name, n)

@@ -9,6 +9,7 @@ import (
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/storage/migrate"
 	"github.com/lastgood/lastgood/internal/testing/localnode"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
@@ -21,13 +22,13 @@ func TestCassandraAcceptsAndUnderstandsEveryKindOfValue(t *testing.T) {
 		Счёт      **big.Int
 	}
 	location := teststore.Cassandra(t)
-	s, c := teststore.Open(t, location), must(codec.New[*answer](users))
+	s, c := teststore.Open(t, location), testrig.Must(codec.New[*answer](users))
 	methods := []codec.Method{method[*answer]("answers", users)}
 	var binding *codec.Binding
-	if err := migrate.Run(t.Context(), s, methods, false, func(_ int, b *codec.Binding, err error) { binding = must(b, err) }); err != nil {
+	if err := migrate.Run(t.Context(), s, methods, false, func(_ int, b *codec.Binding, err error) { binding = testrig.Must(b, err) }); err != nil {
 		t.Fatal(err)
 	}
-	if plan := must(migrate.Plan(t.Context(), s, methods)); len(plan.Steps) > 0 || !plan.Methods[0].Recorded {
+	if plan := testrig.Must(migrate.Plan(t.Context(), s, methods)); len(plan.Steps) > 0 || !plan.Methods[0].Recorded {
 		t.Errorf("the server's schema reads back differently:\n%v", plan)
 	}
 
@@ -38,11 +39,11 @@ func TestCassandraAcceptsAndUnderstandsEveryKindOfValue(t *testing.T) {
 		if errs := s.Write(t.Context(), []store.Mutation{{Op: store.Put, Table: "answers", Key: key, Stamp: 1, Cell: saved.cell}}); errs != nil {
 			t.Fatal(errs)
 		}
-		saved.cell = must(s.Get(t.Context(), "answers", []store.Key{key}))[0].Cell
+		saved.cell = testrig.Must(s.Get(t.Context(), "answers", []store.Key{key}))[0].Cell
 		r.serves(t, saved, v)
 	}
 
-	session := must(localnode.Session(location))
+	session := testrig.Must(localnode.Session(location))
 	defer session.Close()
 	keyspace, _, _ := strings.Cut(location[strings.LastIndex(location, "/")+1:], "?")
 	var shown string

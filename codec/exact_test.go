@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 func TestANewFieldThatCannotBeStoredIsNotMadeUp(t *testing.T) {
@@ -112,7 +113,7 @@ func (m *maybe) UnmarshalJSON(data []byte) error {
 
 func TestAMarshallerThatTurnsNilIntoZeroIsNotTrusted(t *testing.T) {
 	roundTrip(t, nil, maybe{new(0)})
-	_, err := must(codec.New[maybe](nil)).Append(nil, maybe{})
+	_, err := testrig.Must(codec.New[maybe](nil)).Append(nil, maybe{})
 	wantError(t, err, "does not give the same value back")
 }
 
@@ -120,7 +121,7 @@ func TestAMarshallerThatTurnsNilIntoZeroIsNotTrusted(t *testing.T) {
 func TestAZoneThatIsNotYetLoadedIsNotStoredAsUTC(t *testing.T) {
 	type branch struct{ Zone *time.Location }
 	roundTrip(t, nil, branch{})
-	_, err := must(codec.New[branch](nil)).Append(nil, branch{new(time.Location)})
+	_, err := testrig.Must(codec.New[branch](nil)).Append(nil, branch{new(time.Location)})
 	wantError(t, err, "Zone", "codec.Custom")
 }
 

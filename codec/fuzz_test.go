@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 type everything struct {
@@ -85,10 +86,10 @@ func checkDecode(t *testing.T, c *codec.Codec[everything], r *codec.Reader[every
 }
 
 func FuzzDecode(f *testing.F) {
-	c := must(codec.New[everything](users))
-	r := must(c.Reader(c.Layout()))
-	f.Add(must(c.Append(nil, filled)))
-	f.Add(must(c.Append(nil, everything{})))
+	c := testrig.Must(codec.New[everything](users))
+	r := testrig.Must(c.Reader(c.Layout()))
+	f.Add(testrig.Must(c.Append(nil, filled)))
+	f.Add(testrig.Must(c.Append(nil, everything{})))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		inProportion(t, len(data), func() { checkDecode(t, c, r, data) })
 		_, _ = codec.ParseCell(data) // it must not panic
@@ -96,9 +97,9 @@ func FuzzDecode(f *testing.F) {
 }
 
 func FuzzLayout(f *testing.F) {
-	c := must(codec.New[everything](users))
-	older := must(codec.New[everything](with(append(users.Overrides[:3:3], codec.Skip[everything]("Comment"))...)))
-	f.Add([]byte(older.Layout().String()), must(older.Append(nil, filled)))
+	c := testrig.Must(codec.New[everything](users))
+	older := testrig.Must(codec.New[everything](with(append(users.Overrides[:3:3], codec.Skip[everything]("Comment"))...)))
+	f.Add([]byte(older.Layout().String()), testrig.Must(older.Append(nil, filled)))
 	f.Add([]byte(`[{"kind":"struct","members":[{"name":"value","type":1}]},{"kind":"list","members":[{"name":"[]","type":1}]}]`), []byte{})
 	methods := []codec.Method{method[everything]("t", users)}
 	schema := codec.NewPlan(codec.Catalog{}, methods).Catalog.Schema
@@ -120,9 +121,9 @@ func FuzzLayout(f *testing.F) {
 }
 
 func TestDamagedBytesAreAnErrorAndNeverAHalfFilledValue(t *testing.T) {
-	c := must(codec.New[everything](users))
-	r := must(c.Reader(c.Layout()))
-	data := must(c.Append(nil, filled))
+	c := testrig.Must(codec.New[everything](users))
+	r := testrig.Must(c.Reader(c.Layout()))
+	data := testrig.Must(c.Append(nil, filled))
 	for i, b := range data {
 		if _, err := c.Decode(string(data[:i])); err == nil {
 			t.Errorf("the first %d bytes pass for a value", i)
@@ -146,7 +147,7 @@ func TestFalseCountsClaimNoMemory(t *testing.T) {
 		binary.BigEndian.PutUint32(data[at+4:], size/4-1)
 		binary.BigEndian.PutUint32(data[at+8:], size-8)
 	}
-	c, text := must(codec.New[nest](nil)), string(data)
+	c, text := testrig.Must(codec.New[nest](nil)), string(data)
 	var err error
 	if got := allocated(func() { _, err = c.Decode(text) }); err == nil || got > 1<<20 {
 		t.Errorf("%d bytes allocated, and the error is %v", got, err)

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -29,7 +30,7 @@ func golden(t *testing.T, name, got string) {
 			t.Fatal(err)
 		}
 	}
-	if diff := cmp.Diff(strings.ReplaceAll(string(must(os.ReadFile(path))), "\r\n", "\n"), got); diff != "" {
+	if diff := cmp.Diff(strings.ReplaceAll(string(testrig.Must(os.ReadFile(path))), "\r\n", "\n"), got); diff != "" {
 		t.Errorf("%s differs (-want +got):\n%s", path, diff)
 	}
 }
@@ -70,7 +71,7 @@ type (
 
 func TestGoldenCQL(t *testing.T) {
 	getOffer := method[offer]("get_offer", nil)
-	getOffer.Key = must(codec.NewKey[offerKey](nil)).Layout()
+	getOffer.Key = testrig.Must(codec.NewKey[offerKey](nil)).Layout()
 	for name, methods := range map[string][]codec.Method{
 		"account": {method[account]("get_account", nil)},
 		"user":    {method[user]("get_user", users)},
@@ -85,7 +86,7 @@ func TestGoldenCQL(t *testing.T) {
 		checkSteps(t, codec.Schema{}, plan.Catalog.Schema.Steps())
 		golden(t, name+".cql", plan.String())
 		if name == "get_offer" {
-			golden(t, name+".json", string(must(plan.Catalog.MarshalText())))
+			golden(t, name+".json", string(testrig.Must(plan.Catalog.MarshalText())))
 		}
 	}
 }
@@ -114,19 +115,19 @@ func TestNames(t *testing.T) {
 }
 
 func TestACatalogueReadsBackAsEditorsSaveIt(t *testing.T) {
-	text := must(os.ReadFile("testdata/get_offer.json"))
+	text := testrig.Must(os.ReadFile("testdata/get_offer.json"))
 	var catalog codec.Catalog
 	if err := catalog.UnmarshalText(append([]byte("\ufeff"), bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))...)); err != nil {
 		t.Fatal(err)
 	}
-	golden(t, "get_offer.json", string(must(catalog.MarshalText())))
+	golden(t, "get_offer.json", string(testrig.Must(catalog.MarshalText())))
 	wantError(t, catalog.UnmarshalText([]byte("<<<<<<< HEAD")), "not a catalogue")
 	wantError(t, catalog.UnmarshalText([]byte(`{"format":2}`)), "format 2")
 	wantError(t, catalog.UnmarshalText([]byte(`{"format":1,"tables":{"t":{"releases":[{}]}}}`)), "lacks its key")
 }
 
 func keyOf[K any](key K, overrides ...codec.Override) string {
-	return string(must(must(codec.NewKey[K](&codec.KeyOptions{Overrides: overrides})).Append(nil, key)))
+	return string(testrig.Must(testrig.Must(codec.NewKey[K](&codec.KeyOptions{Overrides: overrides})).Append(nil, key)))
 }
 
 // These bytes find stored answers. A change to one orphans them in every store.
@@ -161,7 +162,7 @@ func TestGoldenKeys(t *testing.T) {
 }
 
 func TestGoldenCells(t *testing.T) {
-	c := must(codec.New[*offer](nil))
+	c := testrig.Must(codec.New[*offer](nil))
 	const layout = `[{"kind":"struct","members":[{"name":"value","type":1,"nullable":true}]},{"kind":"struct","members":[` +
 		`{"name":"title","kind":"string","cql":"text"},{"name":"rate","kind":"float64","cql":"double"},{"name":"valid_until","kind":"date","cql":"date"}]}]`
 	if got := c.Layout(); got.String() != layout || got.ID() != 0xc704e555d66c7da3 {
@@ -170,19 +171,19 @@ func TestGoldenCells(t *testing.T) {
 	const head = "00000008 0000000000000001  00000008 0000000000000002  00000004"
 	for tail, cell := range map[string]codec.Cell{
 		"ffffffff  0000001a  00000002 6869  00000008 3ff0000000000000  00000004 80000001": {
-			Value: must(c.Append(nil, &offer{"hi", 1, time.Unix(86400, 0).UTC()})),
+			Value: testrig.Must(c.Append(nil, &offer{"hi", 1, time.Unix(86400, 0).UTC()})),
 		},
-		"ffffffff  ffffffff": {Value: must(c.Append(nil, nil))},
+		"ffffffff  ffffffff": {Value: testrig.Must(c.Append(nil, nil))},
 		"00000002 abcd":      {Sealed: []byte{0xab, 0xcd}},
 	} {
-		unhex := func(s string) []byte { return must(hex.DecodeString(strings.ReplaceAll(s, " ", ""))) }
+		unhex := func(s string) []byte { return testrig.Must(hex.DecodeString(strings.ReplaceAll(s, " ", ""))) }
 		sum := crc32.Checksum(unhex(head+tail), crc32.MakeTable(crc32.Castagnoli))
 		want := unhex(fmt.Sprintf("%s%08x%s", head, sum, tail))
 		cell.Layout, cell.Time = 1, 2
 		if got := cell.Append([]byte("x"))[1:]; !bytes.Equal(got, want) {
 			t.Errorf("got %x, want %x", got, want)
 		}
-		if diff := cmp.Diff(cell, must(codec.ParseCell(want))); diff != "" {
+		if diff := cmp.Diff(cell, testrig.Must(codec.ParseCell(want))); diff != "" {
 			t.Error(diff)
 		}
 		for bit := range 8 * len(want) {

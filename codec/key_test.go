@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 func distinct[K any](t *testing.T, keys ...K) {
@@ -40,7 +41,7 @@ func TestKeysCoverEveryField(t *testing.T) {
 	distinct(t, netip.MustParseAddr("fe80::1%a"), netip.MustParseAddr("fe80::1%b"))
 	distinct(t, netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("10.0.0.0/9"))
 	distinct(t, quantity{"kg", 1}, quantity{"kg", 2})
-	distinct(t, nil, time.UTC, time.Local, must(time.LoadLocation("Europe/Paris")), must(time.LoadLocation("Europe/Berlin")))
+	distinct(t, nil, time.UTC, time.Local, testrig.Must(time.LoadLocation("Europe/Paris")), testrig.Must(time.LoadLocation("Europe/Berlin")))
 }
 
 func TestKeysSurviveHarmlessChanges(t *testing.T) {
@@ -71,7 +72,7 @@ func TestKeysSurviveHarmlessChanges(t *testing.T) {
 }
 
 func keyError[K any](key K) error {
-	_, err := must(codec.NewKey[K](nil)).Append(nil, key)
+	_, err := testrig.Must(codec.NewKey[K](nil)).Append(nil, key)
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -15,13 +16,13 @@ import (
 var errDown = errors.New("down")
 
 func openCache(t *testing.T, location string) *middleware.Cache {
-	cache := must(middleware.New(teststore.Open(t, location), &middleware.Options{Logger: slog.New(slog.DiscardHandler)}))
+	cache := testrig.Must(middleware.New(teststore.Open(t, location), &middleware.Options{Logger: slog.New(slog.DiscardHandler)}))
 	t.Cleanup(func() { _ = cache.Close() })
 	return cache
 }
 
 func newMethod[K, V any](cache *middleware.Cache, name string) *middleware.Method[K, V] {
-	return must(middleware.NewMethod[K, V](cache, name, middleware.Shared(), nil))
+	return testrig.Must(middleware.NewMethod[K, V](cache, name, middleware.Shared(), nil))
 }
 
 func call[K, V any](t *testing.T, m *middleware.Method[K, V], key K, v V, err error) (V, error) {
@@ -67,7 +68,7 @@ func TestInitReportsEveryRootCauseAndOtherMethodsWork(t *testing.T) {
 	if _, err := call(t, broken, 1, price[string]{}, errDown); !errors.Is(err, errDown) {
 		t.Errorf("a refused method gave %v in an outage", err)
 	}
-	must(call(t, third, 1, point{1, 2}, nil))
+	testrig.Must(call(t, third, 1, point{1, 2}, nil))
 	if got, err := call(t, third, 1, point{}, errDown); err != nil || got != (point{1, 2}) {
 		t.Errorf("the third method gave %v, %v", got, err)
 	}
@@ -80,7 +81,7 @@ func TestAnswersAreServedAfterTheKeyAndTheResultAreRenamed(t *testing.T) {
 	}
 	location := teststore.SQLite(t)
 	old := openCache(t, location)
-	must(call(t, newMethod[offerKey, registered](old, "get"), offerKey{"ann", 7}, registered{1, "Ann"}, nil))
+	testrig.Must(call(t, newMethod[offerKey, registered](old, "get"), offerKey{"ann", 7}, registered{1, "Ann"}, nil))
 	if err := old.Close(); err != nil {
 		t.Fatal(err)
 	}

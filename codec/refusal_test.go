@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 const secret = "4111-1111"
@@ -35,7 +36,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 
 func refuses[T any](t *testing.T, opts *codec.Options, v T, parts ...string) {
 	t.Helper()
-	out, err := must(codec.New[T](opts)).Append([]byte("kept"), v)
+	out, err := testrig.Must(codec.New[T](opts)).Append([]byte("kept"), v)
 	wantError(t, err, parts...)
 	if _, ok := errors.AsType[*codec.ValueError](err); !ok || string(out) != "kept" {
 		t.Errorf("got %q and a %T", out, err)
@@ -137,10 +138,10 @@ func TestARefusalNamesTheFieldAndAFixThatWorks(t *testing.T) {
 }
 
 func TestEveryByteOfAStringIsChecked(t *testing.T) {
-	c, buf := must(codec.New[string](nil)), make([]byte, 0, 200)
+	c, buf := testrig.Must(codec.New[string](nil)), make([]byte, 0, 200)
 	for size := 1; size < 80; size++ {
 		text := strings.Repeat("abcdefghijklmnopqrstuvwxyz", 4)[:size]
-		if got := must(c.Decode(string(must(c.Append(buf, text))))); got != text {
+		if got := testrig.Must(c.Decode(string(testrig.Must(c.Append(buf, text))))); got != text {
 			t.Fatalf("got %q, want %q", got, text)
 		}
 		for i := range size {
@@ -192,9 +193,9 @@ func TestAMarshallerThatLosesDataIsNotUsedUnasked(t *testing.T) {
 	masked := deploy[payment](t, &catalog, "t", with(codec.Encode[pan](codec.Text)))
 	masked.serves(t, masked.save(t, payment{pan{secret}}), payment{pan{"****"}})
 
-	c := must(codec.New[event](nil))
+	c := testrig.Must(codec.New[event](nil))
 	for _, e := range []event{{}, {time.Now(), map[string][]int{"a": {1}}, big.NewInt(5)}} {
-		if got := must(c.Decode(string(must(c.Append(nil, e))))); !got.at.Equal(e.at) || len(got.tags) != len(e.tags) {
+		if got := testrig.Must(c.Decode(string(testrig.Must(c.Append(nil, e))))); !got.at.Equal(e.at) || len(got.tags) != len(e.tags) {
 			t.Errorf("got %v, want %v", got, e)
 		}
 	}
@@ -206,8 +207,8 @@ func TestAMarshallerCannotPanicOrLeak(t *testing.T) {
 	refuses(t, nil, []*token{{"panic"}}, "[]", "panicked")
 	refuses(t, nil, token{"\xff"}, "UTF-8")
 	refuses(t, nil, token{"unreadable"}, "panicked")
-	c := must(codec.New[[]token](with(codec.Encode[token](codec.Text))))
-	got, err := c.Decode(string(must(c.Append(nil, []token{{"a"}, {"unreadable"}}))))
+	c := testrig.Must(codec.New[[]token](with(codec.Encode[token](codec.Text))))
+	got, err := c.Decode(string(testrig.Must(c.Append(nil, []token{{"a"}, {"unreadable"}}))))
 	if wantError(t, err, "panicked"); got != nil {
 		t.Errorf("a half-filled value: %v", got)
 	}
@@ -276,11 +277,11 @@ func TestCustomEncodings(t *testing.T) {
 	byValue := &codec.Options{Encodings: []codec.Encoding{codec.Custom("xy", format, parse)}}
 	byPointer := with(codec.Encode[*point](codec.Custom("xy v2",
 		func(p *point) ([]byte, error) { return format(*p) },
-		func(data []byte) (*point, error) { return new(must(parse(data))), nil })))
+		func(data []byte) (*point, error) { return new(testrig.Must(parse(data))), nil })))
 	roundTrip(t, byValue, map[point]*point{{1, 2}: {3, 4}, {}: nil})
 	roundTrip(t, byPointer, map[point]*point{{1, 2}: {3, 4}, {}: nil})
 
-	_, err := must(codec.New[point](byPointer)).Reader(must(codec.New[point](byValue)).Layout())
+	_, err := testrig.Must(codec.New[point](byPointer)).Reader(testrig.Must(codec.New[point](byValue)).Layout())
 	wantError(t, err, "stored as format xy and is now format xy v2")
 }
 
@@ -326,11 +327,11 @@ func TestDecodedValuesShareNothingMutable(t *testing.T) {
 		Bytes []byte
 		Lists [][]int
 	}
-	c := must(codec.New[answer](nil))
-	data := string(must(c.Append(nil, answer{[]byte{1}, [][]int{{1}, {2}}})))
-	first := must(c.Decode(data))
+	c := testrig.Must(codec.New[answer](nil))
+	data := string(testrig.Must(c.Append(nil, answer{[]byte{1}, [][]int{{1}, {2}}})))
+	first := testrig.Must(c.Decode(data))
 	first.Bytes[0], first.Lists[0] = 9, append(first.Lists[0], 9)
-	if second := must(c.Decode(data)); second.Bytes[0] != 1 || first.Lists[1][0] != 2 {
+	if second := testrig.Must(c.Decode(data)); second.Bytes[0] != 1 || first.Lists[1][0] != 2 {
 		t.Errorf("got %v and %v", first, second)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 func (r release[T]) misses(t *testing.T, s stored, parts ...string) {
@@ -284,9 +285,9 @@ func TestAnErrorReachesOnlyWhatDependsOnIt(t *testing.T) {
 
 func keyLosses[Old, New any]() string {
 	m := method[int]("t", nil)
-	m.Key = must(codec.NewKey[Old](nil)).Layout()
+	m.Key = testrig.Must(codec.NewKey[Old](nil)).Layout()
 	catalog := codec.NewPlan(codec.Catalog{}, []codec.Method{m}).Catalog
-	m.Key = must(codec.NewKey[New](nil)).Layout()
+	m.Key = testrig.Must(codec.NewKey[New](nil)).Layout()
 	return strings.Join(codec.NewPlan(catalog, []codec.Method{m}).Warnings, "\n")
 }
 

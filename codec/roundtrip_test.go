@@ -11,15 +11,9 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/store/storeutil"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func with(overrides ...codec.Override) *codec.Options { return &codec.Options{Overrides: overrides} }
 
@@ -30,10 +24,10 @@ type release[T any] struct {
 	binding *codec.Binding
 }
 
-var stringKey = must(codec.NewKey[string](nil)).Layout()
+var stringKey = testrig.Must(codec.NewKey[string](nil)).Layout()
 
 func method[T any](table string, opts *codec.Options) codec.Method {
-	return codec.Method{Table: table, Key: stringKey, Value: must(codec.New[T](opts)).Layout()}
+	return codec.Method{Table: table, Key: stringKey, Value: testrig.Must(codec.New[T](opts)).Layout()}
 }
 
 // deploy migrates a catalogue, which it passes through its text as a store would.
@@ -44,10 +38,10 @@ func deploy[T any](t *testing.T, catalog *codec.Catalog, table string, opts *cod
 		t.Fatal(err)
 	}
 	checkSteps(t, catalog.Schema, plan.Steps)
-	if err := catalog.UnmarshalText(must(plan.Catalog.MarshalText())); err != nil {
+	if err := catalog.UnmarshalText(testrig.Must(plan.Catalog.MarshalText())); err != nil {
 		t.Fatal(err)
 	}
-	return release[T]{must(codec.New[T](opts)), plan, plan.Methods[0].Binding}
+	return release[T]{testrig.Must(codec.New[T](opts)), plan, plan.Methods[0].Binding}
 }
 
 // checkSteps holds steps to the rules by which the stores accept them.
@@ -70,9 +64,9 @@ func (r release[T]) save(t *testing.T, v T) stored {
 	if err != nil {
 		t.Fatal(err)
 	}
-	value := must(r.binding.Convert(nil, string(data)))
+	value := testrig.Must(r.binding.Convert(nil, string(data)))
 	layout := r.binding.Layout()
-	return stored{codec.Cell{Layout: layout.ID(), Time: 1, Value: value}.Append(nil), must(json.Marshal(layout))}
+	return stored{codec.Cell{Layout: layout.ID(), Time: 1, Value: value}.Append(nil), testrig.Must(json.Marshal(layout))}
 }
 
 func (r release[T]) load(s stored) (v T, err error) {
@@ -84,7 +78,7 @@ func (r release[T]) load(s stored) (v T, err error) {
 	if err != nil {
 		return v, err
 	}
-	return reader.Decode(string(must(codec.ParseCell(s.cell)).Value))
+	return reader.Decode(string(testrig.Must(codec.ParseCell(s.cell)).Value))
 }
 
 func (r release[T]) serves(t *testing.T, s stored, want T) {
@@ -181,9 +175,9 @@ func TestTimesKeepTheirNanosecondsAndZone(t *testing.T) {
 		at.In(time.FixedZone("", -90)), at.In(time.FixedZone("CET", 3600)), at.In(time.FixedZone("Europe/Paris", 5)))
 	roundTrip(t, nil, day(at))
 
-	at = at.In(must(time.LoadLocation("America/New_York")))
-	c := must(codec.New[time.Time](nil))
-	got := must(c.Decode(string(must(c.Append(nil, at)))))
+	at = at.In(testrig.Must(time.LoadLocation("America/New_York")))
+	c := testrig.Must(codec.New[time.Time](nil))
+	got := testrig.Must(c.Decode(string(testrig.Must(c.Append(nil, at)))))
 	if got, want := got.AddDate(0, 0, 2).String(), at.AddDate(0, 0, 2).String(); got != want {
 		t.Errorf("across a change of the clocks: got %s, want %s", got, want)
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lastgood/lastgood/httpclient"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
-	"github.com/lastgood/lastgood/internal/testing/testlog"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -47,7 +47,7 @@ type fixture struct {
 	server    *httptest.Server
 	handler   atomic.Pointer[http.HandlerFunc]
 	hits      atomic.Int32
-	log       testlog.Buffer
+	log       testrig.Log
 	cache     *middleware.Cache
 	transport *httpclient.Transport
 	client    *http.Client

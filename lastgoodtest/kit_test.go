@@ -19,6 +19,7 @@ import (
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/codec/protobuf"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/lastgoodtest"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -56,26 +57,19 @@ func wantFailure(t *testing.T, test func(testing.TB), words ...string) {
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func live(context.Context, string) (string, error) { return "live", nil }
 
 func TestOutageCoversTheNamedMethodsUntilItEnds(t *testing.T) {
 	cache := lastgoodtest.NewCache(t, nil)
 	var methods []*middleware.Method[string, string]
 	for _, name := range []string{"a", "b"} {
-		m := must(middleware.NewMethod[string, string](cache, name, middleware.Shared(), nil))
+		m := testrig.Must(middleware.NewMethod[string, string](cache, name, middleware.Shared(), nil))
 		lastgoodtest.Seed(t.Context(), t, m, "key", "stored", time.Hour)
 		methods = append(methods, m)
 	}
 	want := func(answers string) {
 		t.Helper()
-		if got := must(methods[0].Wrap(live)(t.Context(), "key")) + " " + must(methods[1].Wrap(live)(t.Context(), "key")); got != answers {
+		if got := testrig.Must(methods[0].Wrap(live)(t.Context(), "key")) + " " + testrig.Must(methods[1].Wrap(live)(t.Context(), "key")); got != answers {
 			t.Errorf("got %q, want %q", got, answers)
 		}
 		for _, m := range methods {
@@ -102,8 +96,8 @@ func TestAnswersAgeUnderFakeTime(t *testing.T) {
 	const day = 24 * time.Hour
 	synctest.Test(t, func(t *testing.T) {
 		cache := lastgoodtest.NewCache(t, &middleware.Options{MemoryBytes: 1 << 20})
-		m := must(middleware.NewMethod[string, string](cache, "m", middleware.Shared(), &middleware.MethodOptions{Retention: 100 * day}))
-		must(m.Wrap(live)(t.Context(), "asked"))
+		m := testrig.Must(middleware.NewMethod[string, string](cache, "m", middleware.Shared(), &middleware.MethodOptions{Retention: 100 * day}))
+		testrig.Must(m.Wrap(live)(t.Context(), "asked"))
 		lastgoodtest.Seed(t.Context(), t, m, "seeded", "old", 50*day)
 		lastgoodtest.Outage(t, cache)
 		time.Sleep(40 * day)
@@ -123,7 +117,7 @@ func TestMisuseFailsTheTestWithTheCause(t *testing.T) {
 	cache := lastgoodtest.NewCache(t, nil)
 	wantFailure(t, func(t testing.TB) { lastgoodtest.NewCache(t, &middleware.Options{MemoryBytes: -1}) }, "MemoryBytes")
 	wantFailure(t, func(t testing.TB) { lastgoodtest.Outage(t, cache) }, "no methods")
-	m := must(middleware.NewMethod[string, string](cache, "balance", middleware.PerUser(func(context.Context) string { return "" }), nil))
+	m := testrig.Must(middleware.NewMethod[string, string](cache, "balance", middleware.PerUser(func(context.Context) string { return "" }), nil))
 	wantFailure(t, func(t testing.TB) { lastgoodtest.Outage(t, cache, "balances") }, `"balances"`, `"balance"`)
 	wantFailure(t, func(t testing.TB) { lastgoodtest.Seed(t.Context(), t, m, "k", "v", 0) }, "no user")
 	wantFailure(t, func(t testing.TB) { lastgoodtest.Seed(t.Context(), t, m, "k", "v", -time.Hour) }, "how long ago")
@@ -157,7 +151,7 @@ func TestRoundTripPassesExactValuesAndNamesWhatIsLost(t *testing.T) {
 		map[string][]int{"nil": nil, "empty": {}},
 		Rounded{300},
 	}, nil)
-	message := must(structpb.NewStruct(map[string]any{"tier": "gold"}))
+	message := testrig.Must(structpb.NewStruct(map[string]any{"tier": "gold"}))
 	proto.Size(message) // fills in what the message keeps for itself
 	lastgoodtest.CheckRoundTrip(t, message, &codec.Options{Encodings: []codec.Encoding{protobuf.Encoding{}}})
 

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/lastgoodtest"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -55,7 +56,7 @@ type release func(*middleware.Cache)
 
 func method[K, V any](name, table string, scope middleware.Scope) release {
 	return func(cache *middleware.Cache) {
-		must(middleware.NewMethod[K, V](cache, name, scope, &middleware.MethodOptions{Table: table}))
+		testrig.Must(middleware.NewMethod[K, V](cache, name, scope, &middleware.MethodOptions{Table: table}))
 	}
 }
 
@@ -150,7 +151,7 @@ func TestReleaseCheckNeverRecordsWhatCannotMigrate(t *testing.T) {
 
 func TestReleaseFileSurvivesCheckoutsAndEditors(t *testing.T) {
 	path := released(t, accounts[first]())
-	clean := must(os.ReadFile(path))
+	clean := testrig.Must(os.ReadFile(path))
 	save := func(text []byte) {
 		if err := os.WriteFile(path, text, 0o600); err != nil {
 			t.Fatal(err)
@@ -160,7 +161,7 @@ func TestReleaseFileSurvivesCheckoutsAndEditors(t *testing.T) {
 	for _, text := range [][]byte{
 		crlf,
 		append([]byte("\ufeff"), crlf...),
-		must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(crlf)),
+		testrig.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(crlf)),
 		bytes.TrimSpace(bytes.ReplaceAll(clean, []byte("\n "), []byte("\n\t"))),
 	} {
 		save(text)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -54,9 +55,9 @@ func TestCallersShareOneStoreReadThatOutlivesTheFirst(t *testing.T) {
 		opts.ReadinessSamples = -1
 		r := newRig(t, mem.Open(), opts, nil)
 		r.save("k", 1)
-		check(t, r.cache.Close())
+		testrig.Check(t, r.cache.Close())
 		r = newRig(t, mem.Open(), opts, nil)
-		check(t, r.cache.Init(t.Context()))
+		testrig.Check(t, r.cache.Init(t.Context()))
 		mem.Slow(500*time.Millisecond, memstore.Get)
 		before := mem.Calls(memstore.Get)
 		r.crowd(throttled, 1)
@@ -67,7 +68,7 @@ func TestCallersShareOneStoreReadThatOutlivesTheFirst(t *testing.T) {
 func TestCallersShareOneReversedMissThatOutlivesTheFirst(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		r := newRig(t, mem, opts, nil)
-		check(t, r.accounts.Breaker().Set(breaker.Reversed))
+		testrig.Check(t, r.accounts.Breaker().Set(breaker.Reversed))
 		var calls atomic.Int32
 		r.crowd(counted(&calls, taking(time.Second, answering(3))), 3)
 		equal(t, "backend calls", calls.Load(), 1)
@@ -79,7 +80,7 @@ func TestSharedWorkThatDiesReleasesEveryWaiter(t *testing.T) {
 		t.Run("backend "+name, func(t *testing.T) {
 			eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 				r := newRig(t, mem, opts, nil)
-				check(t, r.accounts.Breaker().Set(breaker.Reversed))
+				testrig.Check(t, r.accounts.Breaker().Set(breaker.Reversed))
 				var calls, answered atomic.Int32
 				b := taking(time.Second, func(ctx context.Context, id string) (Account, error) {
 					if calls.Add(1) == 1 {
@@ -122,7 +123,7 @@ func TestSharedWorkThatDiesReleasesEveryWaiter(t *testing.T) {
 func TestReversedServesFirstAndRefreshesBehind(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		r := newRig(t, mem, opts, &middleware.MethodOptions{RefreshAfter: time.Minute})
-		check(t, r.accounts.Breaker().Set(breaker.Reversed))
+		testrig.Check(t, r.accounts.Breaker().Set(breaker.Reversed))
 		r.save("k", 1)
 		var calls atomic.Int32
 		get := func(want int64) {
@@ -156,8 +157,8 @@ func TestReversedWaitsForASlowStoreOnceTheBackendHasFailed(t *testing.T) {
 		r.save("k", 1)
 		r.flush()
 		r = newRig(t, mem.Open(), opts, nil)
-		check(t, r.cache.Init(t.Context()))
-		check(t, r.accounts.Breaker().Set(breaker.Reversed))
+		testrig.Check(t, r.cache.Init(t.Context()))
+		testrig.Check(t, r.accounts.Breaker().Set(breaker.Reversed))
 		before := time.Now()
 		r.wantNothing("never saved")
 		equal(t, "wait on a quick store", time.Since(before), 0)
@@ -169,13 +170,13 @@ func TestReversedWaitsForASlowStoreOnceTheBackendHasFailed(t *testing.T) {
 func TestForcedSavesButNeverServesOrTrips(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		r := newRig(t, mem, opts, nil)
-		check(t, r.accounts.Breaker().Set(breaker.Forced))
+		testrig.Check(t, r.accounts.Breaker().Set(breaker.Forced))
 		r.save("k", 1)
 		for range 50 {
 			_, _, err := r.accounts.Do(t.Context(), "k", failing(errDown))
 			wantError(t, err, errDown.Error())
 		}
-		check(t, r.accounts.Breaker().Set(breaker.Closed))
+		testrig.Check(t, r.accounts.Breaker().Set(breaker.Closed))
 		r.wantStored("k", 1)
 	})
 }
@@ -188,7 +189,7 @@ func TestSoftTimeout(t *testing.T) {
 			defer cancel()
 			start := time.Now()
 			got, res, err := r.accounts.Do(ctx, id, taking(time.Second, answering(balance)))
-			check(t, err)
+			testrig.Check(t, err)
 			return got.Balance, res.Reason, time.Since(start)
 		}
 		if got, reason, took := slow("k", 1); got != 1 || reason != 0 || took != time.Second {
@@ -210,19 +211,19 @@ func TestSoftTimeout(t *testing.T) {
 
 func TestKeyChangedUnderALateCallIsNotSaved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cache, _ := newCache(t, memstore.New(), middleware.Options{})
-		m := must(middleware.NewMethod[[]string, string](cache, "late", middleware.Shared(), &middleware.MethodOptions{SoftTimeout: time.Millisecond}))
+		cache, _ := testrig.NewCache(t, memstore.New(), middleware.Options{})
+		m := testrig.Must(middleware.NewMethod[[]string, string](cache, "late", middleware.Shared(), &middleware.MethodOptions{SoftTimeout: time.Millisecond}))
 		release := make(chan struct{})
-		must(m.Wrap(func(context.Context, []string) (string, error) { return "alice's", nil })(t.Context(), []string{"alice"}))
+		testrig.Must(m.Wrap(func(context.Context, []string) (string, error) { return "alice's", nil })(t.Context(), []string{"alice"}))
 		key := []string{"alice"}
-		must(m.Wrap(func(_ context.Context, key []string) (string, error) {
+		testrig.Must(m.Wrap(func(_ context.Context, key []string) (string, error) {
 			<-release
 			return key[0] + "'s", nil
 		})(t.Context(), key))
 		key[0] = "bob"
 		close(release)
 		synctest.Wait()
-		got := must(m.Wrap(func(context.Context, []string) (string, error) { return "", errDown })(t.Context(), []string{"alice"}))
+		got := testrig.Must(m.Wrap(func(context.Context, []string) (string, error) { return "", errDown })(t.Context(), []string{"alice"}))
 		equal(t, "fallback", got, "alice's")
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -17,7 +18,7 @@ type prices struct {
 }
 
 func newPrices(t *testing.T, cache *middleware.Cache) prices {
-	return prices{t, must(middleware.NewBatch[int, string](cache, "prices", perUser, nil))}
+	return prices{t, testrig.Must(middleware.NewBatch[int, string](cache, "prices", perUser, nil))}
 }
 
 // ask makes a call whose backend returns answer and err, and checks what comes back.
@@ -41,19 +42,19 @@ type byID = map[int]string
 func TestBatchNeverAskedIsAnsweredFromEarlierOnes(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, location string) {
 		opts := middleware.Options{ReadTimeout: time.Minute}
-		cache, _ := newCache(t, teststore.Open(t, location), opts)
+		cache, _ := testrig.NewCache(t, teststore.Open(t, location), opts)
 		p := newPrices(t, cache)
 		p.ask([]int{1, 2}, byID{1: "a", 2: "b", 9: "not asked"}, nil, byID{1: "a", 2: "b", 9: "not asked"})
 		p.ask([]int{3, 4}, byID{3: "c", 4: "d"}, nil, byID{3: "c", 4: "d"})
 		p.ask([]int{2, 4}, byID{2: "B"}, nil, byID{2: "B"})
-		check(t, cache.Flush(t.Context()))
+		testrig.Check(t, cache.Flush(t.Context()))
 
-		cache, _ = newCache(t, teststore.Open(t, location), opts)
+		cache, _ = testrig.NewCache(t, teststore.Open(t, location), opts)
 		p = newPrices(t, cache)
 		res := p.ask([]int{3, 2, 1, 3}, nil, statusError(429), byID{1: "a", 2: "B", 3: "c"})
 		equal(t, "origin", res.Origin, middleware.Fallback)
 		p.ask([]int{9, 1, 4}, nil, statusError(429), byID{1: "a"}, 9, 4)
-		check(t, p.Forget(asUser(t.Context(), "u"), 1, 2))
+		testrig.Check(t, p.Forget(asUser(t.Context(), "u"), 1, 2))
 		equal(t, "origin", p.ask([]int{1, 2}, nil, statusError(429), nil, 1, 2).Origin, middleware.None)
 		if got, _, _ := p.Do(asUser(t.Context(), "v"), []int{3}, func(context.Context, []int) (byID, error) { return nil, errDown }); got != nil {
 			t.Fatalf("another user was given %v", got)
@@ -63,7 +64,7 @@ func TestBatchNeverAskedIsAnsweredFromEarlierOnes(t *testing.T) {
 
 func TestPartlyFailedBatchRecordsNothingAsNotFound(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
-		cache, _ := newCache(t, mem, opts)
+		cache, _ := testrig.NewCache(t, mem, opts)
 		p := newPrices(t, cache)
 		p.ask([]int{1, 2}, byID{1: "a", 2: "b"}, nil, byID{1: "a", 2: "b"})
 		time.Sleep(time.Minute)
@@ -79,7 +80,7 @@ func TestPartlyFailedBatchRecordsNothingAsNotFound(t *testing.T) {
 
 func TestPartlyForbiddenBatchKeepsWhatItAnswered(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
-		cache, _ := newCache(t, mem, opts)
+		cache, _ := testrig.NewCache(t, mem, opts)
 		p := newPrices(t, cache)
 		p.ask([]int{1, 2}, byID{1: "a", 2: "b"}, nil, byID{1: "a", 2: "b"})
 		p.ask([]int{1, 2}, byID{1: "A"}, middleware.Partial(statusError(403)), byID{1: "A"})
@@ -89,9 +90,9 @@ func TestPartlyForbiddenBatchKeepsWhatItAnswered(t *testing.T) {
 
 func TestReversedBatchAsksTheBackendUnlessWhole(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
-		cache, _ := newCache(t, mem, opts)
+		cache, _ := testrig.NewCache(t, mem, opts)
 		p := newPrices(t, cache)
-		check(t, cache.SetMode(t.Context(), "prices", middleware.ModeReversed, time.Hour))
+		testrig.Check(t, cache.SetMode(t.Context(), "prices", middleware.ModeReversed, time.Hour))
 		p.ask([]int{1}, byID{1: "a"}, nil, byID{1: "a"})
 		p.ask([]int{1}, byID{1: "unasked"}, nil, byID{1: "a"})
 		p.ask([]int{1, 2}, nil, statusError(429), byID{1: "a"}, 2)

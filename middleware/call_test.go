@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -52,7 +53,7 @@ func TestOutcomes(t *testing.T) {
 					}
 				}
 				equal(t, "tripped", r.accounts.Breaker().State() == breaker.Open, tc.trips)
-				check(t, r.cache.Close())
+				testrig.Check(t, r.cache.Close())
 				if r = newRig(t, mem.Open(), opts, nil); tc.kept {
 					r.wantStored("k", 7)
 				} else {
@@ -130,7 +131,7 @@ func TestDeadlinesAndTheBreaker(t *testing.T) {
 			eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 				r := newRig(t, mem, opts, nil)
 				_, _, err := r.accounts.Do(t.Context(), "k", taking(80*time.Millisecond, answering(1)))
-				check(t, err)
+				testrig.Check(t, err)
 				for range 30 {
 					ctx, cancel := context.WithTimeout(t.Context(), tc.deadline)
 					_, res, err := r.accounts.Do(ctx, "k", tc.backend)
@@ -156,7 +157,7 @@ func TestBackendContextActsAsWithTimeout(t *testing.T) {
 		}
 		call(asUser(t.Context(), "u"), func(ctx context.Context) {
 			equal(t, "value", ctx.Value(userKey{}), any("u"))
-			check(t, ctx.Err())
+			testrig.Check(t, ctx.Err())
 			time.Sleep(time.Second)
 			wantError(t, ctx.Err(), "deadline exceeded")
 		})
@@ -228,7 +229,7 @@ func TestAgeGrowsUntilMaxAge(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		r := newRig(t, mem, opts, &middleware.MethodOptions{MaxAge: time.Hour})
 		_, _, err := r.accounts.Do(t.Context(), "k", taking(2*time.Second, answering(1)))
-		check(t, err)
+		testrig.Check(t, err)
 		for age := time.Duration(0); age <= time.Hour; age += 10 * time.Minute {
 			equal(t, "age", r.wantStored("k", 1).Age, age)
 			time.Sleep(10 * time.Minute)
@@ -243,7 +244,7 @@ func TestNothingIsShared(t *testing.T) {
 		r := newRig(t, mem, opts, nil)
 		for _, b := range []backend{answering(1), throttled, throttled} {
 			got, _, err := r.accounts.Do(t.Context(), "k", b)
-			check(t, err)
+			testrig.Check(t, err)
 			got.Tags[0] = "changed"
 		}
 		r.wantStored("k", 1)
@@ -252,16 +253,16 @@ func TestNothingIsShared(t *testing.T) {
 
 func TestUsersShareNothingAndAppearNowhere(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
-		cache, log := newCache(t, mem, opts)
-		m := must(middleware.NewMethod[string, int](cache, "mine", perUser, nil))
+		cache, log := testrig.NewCache(t, mem, opts)
+		m := testrig.Must(middleware.NewMethod[string, int](cache, "mine", perUser, nil))
 		do := func(user, key string, v int, err error) (int, error) {
 			got, _, err := m.Do(asUser(t.Context(), user), key, func(context.Context, string) (int, error) { return v, err })
 			return got, err
 		}
-		must(do("alice", "iban", 1, nil))
-		must(do("", "iban", 2, nil))
-		check(t, cache.Flush(t.Context()))
-		equal(t, "alice's", must(do("alice", "iban", 0, statusError(429))), 1)
+		testrig.Must(do("alice", "iban", 1, nil))
+		testrig.Must(do("", "iban", 2, nil))
+		testrig.Check(t, cache.Flush(t.Context()))
+		equal(t, "alice's", testrig.Must(do("alice", "iban", 0, statusError(429))), 1)
 		for _, other := range [][2]string{{"bob", "iban"}, {"", "iban"}, {"alicei", "ban"}} {
 			if got, err := do(other[0], other[1], 0, statusError(429)); err == nil {
 				t.Fatalf("%q was given %d", other, got)
@@ -281,7 +282,7 @@ func TestUnstorableAnswerIsReturnedLoggedOnceAndOutdatesTheLast(t *testing.T) {
 		r.save("k", 1)
 		for range 3 {
 			got, _, err := r.accounts.Do(t.Context(), "k", func(context.Context, string) (Account, error) { return Account{ID: "\xff"}, nil })
-			check(t, err)
+			testrig.Check(t, err)
 			equal(t, "answer", got.ID, "\xff")
 		}
 		r.wantNothing("k")
@@ -299,15 +300,15 @@ func TestTrack(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.save("new", 1)
 		ctx, outer := middleware.Track(t.Context())
-		must(r.accounts.Wrap(answering(2))(ctx, "other"))
+		testrig.Must(r.accounts.Wrap(answering(2))(ctx, "other"))
 		equal(t, "fell back", outer.FellBack(), false)
 
 		ctx, inner := middleware.Track(ctx)
-		must(r.accounts.Wrap(throttled)(ctx, "new"))
+		testrig.Must(r.accounts.Wrap(throttled)(ctx, "new"))
 		equal(t, "fell back at age zero", inner.FellBack(), true)
 		var wg sync.WaitGroup
 		for _, id := range []string{"old", "new"} {
-			wg.Go(func() { must(r.accounts.Wrap(throttled)(ctx, id)) })
+			wg.Go(func() { testrig.Must(r.accounts.Wrap(throttled)(ctx, id)) })
 		}
 		wg.Wait()
 		equal(t, "ages", [2]time.Duration{inner.Age(), outer.Age()}, [2]time.Duration{time.Minute, time.Minute})
@@ -317,18 +318,18 @@ func TestTrack(t *testing.T) {
 func TestAnswerBuiltFromAFallbackKeepsItsAge(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		r := newRig(t, mem, opts, nil)
-		outer := must(middleware.NewMethod[string, Account](r.cache, "outer", middleware.Shared(), nil))
+		outer := testrig.Must(middleware.NewMethod[string, Account](r.cache, "outer", middleware.Shared(), nil))
 		r.save("k", 1)
 		r.save("j", 1)
 		time.Sleep(time.Minute)
-		must(outer.Wrap(answering(2))(t.Context(), "j"))
+		testrig.Must(outer.Wrap(answering(2))(t.Context(), "j"))
 		time.Sleep(time.Minute)
 		for id, want := range map[string]time.Duration{"k": 2 * time.Minute, "j": time.Minute} {
 			_, res, err := outer.Do(t.Context(), id, r.accounts.Wrap(throttled))
-			check(t, err)
+			testrig.Check(t, err)
 			equal(t, "age of the built answer", res.Age, 2*time.Minute)
 			_, res, err = outer.Do(t.Context(), id, throttled)
-			check(t, err)
+			testrig.Check(t, err)
 			equal(t, "age of the fallback", res.Age, want)
 		}
 	})
@@ -337,7 +338,7 @@ func TestAnswerBuiltFromAFallbackKeepsItsAge(t *testing.T) {
 func TestRefusalFromAnInnerMethodIsNotAnOutageToTheOuter(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		r := newRig(t, mem, opts, nil)
-		inner := must(middleware.NewMethod[string, Account](r.cache, "inner", middleware.Shared(), nil))
+		inner := testrig.Must(middleware.NewMethod[string, Account](r.cache, "inner", middleware.Shared(), nil))
 		through := func(refusal, instead error) (middleware.Reason, error) {
 			_, res, err := r.accounts.Do(t.Context(), "k", func(ctx context.Context, id string) (Account, error) {
 				_, _, err := inner.Do(ctx, id, failing(refusal))
@@ -351,7 +352,7 @@ func TestRefusalFromAnInnerMethodIsNotAnOutageToTheOuter(t *testing.T) {
 		r.save("k", 1)
 
 		reason, err := through(middleware.Gone(errNotFound), errDown)
-		check(t, err)
+		testrig.Check(t, err)
 		equal(t, "a failure after a refusal that was handled", reason, middleware.ReasonOutage)
 
 		reason, _ = through(middleware.Rejected(errNotFound), nil)
@@ -386,11 +387,11 @@ func TestObserverSeesEveryStep(t *testing.T) {
 			Link:         func(ctx context.Context) any { return ctx.Value(spanKey{}) },
 			Transition:   func(method string, tr breaker.Transition) { note(t.Context(), method, tr.To) },
 		}}, nil)
-		check(t, r.cache.Init(t.Context()))
+		testrig.Check(t, r.cache.Init(t.Context()))
 		r.save("k", 1)
 		r.flush()
 		r.wantStored("k", 1)
-		check(t, r.accounts.Breaker().Set(breaker.Open))
+		testrig.Check(t, r.accounts.Breaker().Set(breaker.Open))
 		// The write may come before its call has ended.
 		if strings.Contains(events[1], "write") {
 			events[1], events[2] = events[2], events[1]

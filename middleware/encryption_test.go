@@ -11,6 +11,7 @@ import (
 
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -51,13 +52,13 @@ func TestEncryptedAnswersOfEveryKindAreServedAndNeverStoredInTheClear(t *testing
 		tap := &tappedStore{Store: open()}
 		b := newBranch(t, tap, encrypting(oldKey))
 		b.visit("ann")
-		check(t, b.cache.Close())
+		testrig.Check(t, b.cache.Close())
 		sealed := map[string]bool{}
 		for _, m := range tap.puts {
 			if bytes.Contains(m.Cell, []byte(private("ann"))) {
 				t.Fatalf("%s has an answer in the clear", m.Table)
 			}
-			sealed[string(must(codec.ParseCell(m.Cell, m.Key.Partition, m.Key.Row)).Sealed[24:])] = true
+			sealed[string(testrig.Must(codec.ParseCell(m.Cell, m.Key.Partition, m.Key.Row)).Sealed[24:])] = true
 		}
 		if len(sealed) != len(tap.puts) || len(sealed) < len(cardIDs)+2 {
 			t.Errorf("%d puts have %d ciphertexts; equal answers must not look equal", len(tap.puts), len(sealed))
@@ -107,13 +108,13 @@ func TestEncryptionIsSwitchedOnAndRotatedWithoutAMiss(t *testing.T) {
 func TestAnEncryptedAnswerIsBoundToItsKeyTableAndTime(t *testing.T) {
 	type puts struct{ a, b, otherTable store.Mutation }
 	edited := func(m store.Mutation, edit func(*codec.Cell)) store.Mutation {
-		cell := must(codec.ParseCell(m.Cell, m.Key.Partition, m.Key.Row))
+		cell := testrig.Must(codec.ParseCell(m.Cell, m.Key.Partition, m.Key.Row))
 		edit(&cell)
 		m.Cell = cell.Append(nil, m.Key.Partition, m.Key.Row)
 		return m
 	}
 	copied := func(from, to store.Mutation) store.Mutation {
-		to.Cell = must(codec.ParseCell(from.Cell, from.Key.Partition, from.Key.Row)).Append(nil, to.Key.Partition, to.Key.Row)
+		to.Cell = testrig.Must(codec.ParseCell(from.Cell, from.Key.Partition, from.Key.Row)).Append(nil, to.Key.Partition, to.Key.Row)
 		return to
 	}
 	for name, change := range map[string]func(puts) store.Mutation{
@@ -156,8 +157,8 @@ func TestTheEmbeddedStoresFilesHoldNoUserAndWithEncryptionNoAnswer(t *testing.T)
 		b := newBranch(t, teststore.Open(t, path), encrypting(keys...))
 		b.visit("ann")
 		_, _, err := b.profile.Do(asUser(t.Context(), "user-4711"), "key-0815", func(context.Context, string) (string, error) { return "x", nil })
-		check(t, err)
-		check(t, b.cache.Close())
+		testrig.Check(t, err)
+		testrig.Check(t, b.cache.Close())
 		equal(t, "answer on disk", onDisk(t, path, private("ann")), keys == nil)
 		equal(t, "user or key on disk", onDisk(t, path, "user-4711") || onDisk(t, path, "key-0815"), false)
 	}

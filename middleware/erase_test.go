@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -49,10 +50,10 @@ var (
 
 func newBranch(t *testing.T, s store.Store, opts middleware.Options) *branch {
 	b := &branch{t: t}
-	b.cache, _ = newCache(t, s, opts)
-	b.profile = must(middleware.NewMethod[string, string](b.cache, "profile", perUser, nil))
-	b.cards = must(middleware.NewBatch[int, string](b.cache, "cards", perUser, nil))
-	b.history = must(middleware.NewInterval[string](b.cache, "history", perUser, func(p Payment) time.Time { return p.At }, nil))
+	b.cache, _ = testrig.NewCache(t, s, opts)
+	b.profile = testrig.Must(middleware.NewMethod[string, string](b.cache, "profile", perUser, nil))
+	b.cards = testrig.Must(middleware.NewBatch[int, string](b.cache, "cards", perUser, nil))
+	b.history = testrig.Must(middleware.NewInterval[string](b.cache, "history", perUser, func(p Payment) time.Time { return p.At }, nil))
 	return b
 }
 
@@ -122,7 +123,7 @@ func (b *branch) wantServed(user string, want []string) {
 
 func (b *branch) flush() {
 	b.t.Helper()
-	check(b.t, b.cache.Flush(b.t.Context()))
+	testrig.Check(b.t, b.cache.Flush(b.t.Context()))
 }
 
 // A cutStore is a store that one instance can be cut off from.
@@ -177,7 +178,7 @@ func TestErasureBeatsStoredQueuedAndInFlightAnswersOfAnotherInstance(t *testing.
 		// The operator wraps none of the tables.
 		op, erased := operator(t, open()), []string{"stored", "queued", "in flight"}
 		for _, user := range erased {
-			check(t, op.EraseUser(t.Context(), user))
+			testrig.Check(t, op.EraseUser(t.Context(), user))
 		}
 		aMoment()
 		close(release)
@@ -207,12 +208,12 @@ func TestErasureBeforeTheTableExistsBeatsItsQueuedWrites(t *testing.T) {
 		b := newBranch(t, link, patient)
 		b.visit("ann", "bob")
 		aMoment()
-		eraser, _ := newCache(t, open(), patient)
-		check(t, eraser.EraseUser(t.Context(), "ann"))
-		equal(t, "methods in the store", len(must(eraser.Status(t.Context()))), 0)
+		eraser, _ := testrig.NewCache(t, open(), patient)
+		testrig.Check(t, eraser.EraseUser(t.Context(), "ann"))
+		equal(t, "methods in the store", len(testrig.Must(eraser.Status(t.Context()))), 0)
 
 		link.cut.Store(false)
-		check(t, b.cache.Init(t.Context()))
+		testrig.Check(t, b.cache.Init(t.Context()))
 		b.flush()
 		for _, b := range []*branch{b, newBranch(t, open(), patient)} {
 			b.wantServed("ann", nil)
@@ -234,8 +235,8 @@ func TestErasureBeatsANewTableWhoseSecretItDidNotKnow(t *testing.T) {
 		b := newBranch(t, link, middleware.Options{Secret: secondSecret})
 		b.visit("ann")
 		aMoment()
-		eraser, _ := newCache(t, mem.Open(), middleware.Options{Secret: firstSecret})
-		check(t, eraser.EraseUser(t.Context(), "ann"))
+		eraser, _ := testrig.NewCache(t, mem.Open(), middleware.Options{Secret: firstSecret})
+		testrig.Check(t, eraser.EraseUser(t.Context(), "ann"))
 		link.cut.Store(false)
 		wantError(t, b.cache.Flush(t.Context()), "erased")
 		b.wantServed("ann", nil)
@@ -261,8 +262,8 @@ func TestErasureNeedsEverySecretThatATableWasWrittenWith(t *testing.T) {
 		eras[1].wantServed("ann", everyKind)
 		eras[2].wantServed("ann", nil)
 
-		op, _ := newCache(t, open(), middleware.Options{Secret: secondSecret, OldSecrets: [][]byte{firstSecret}})
-		check(t, op.EraseUser(t.Context(), "ann"))
+		op, _ := testrig.NewCache(t, open(), middleware.Options{Secret: secondSecret, OldSecrets: [][]byte{firstSecret}})
+		testrig.Check(t, op.EraseUser(t.Context(), "ann"))
 		eras[1].wantServed("ann", nil)
 	})
 }
@@ -272,9 +273,9 @@ func TestAnOldSecretIsNotNeededOnceItsAnswersHaveExpired(t *testing.T) {
 		mem := memstore.New()
 		old := newBranch(t, mem.Open(), middleware.Options{Secret: firstSecret})
 		old.visit("ann")
-		check(t, old.cache.Close())
+		testrig.Check(t, old.cache.Close())
 		b := newBranch(t, mem.Open(), middleware.Options{Secret: secondSecret, PollInterval: time.Hour})
-		check(t, b.cache.Init(t.Context()))
+		testrig.Check(t, b.cache.Init(t.Context()))
 		time.Sleep(30 * 24 * time.Hour)
 		wantError(t, b.cache.EraseUser(t.Context(), "ann"), "secret")
 
@@ -283,8 +284,8 @@ func TestAnOldSecretIsNotNeededOnceItsAnswersHaveExpired(t *testing.T) {
 		b.visit("ann")
 		b.flush()
 		aMoment()
-		op, _ := newCache(t, mem.Open(), middleware.Options{Secret: secondSecret})
-		check(t, op.EraseUser(t.Context(), "ann"))
+		op, _ := testrig.NewCache(t, mem.Open(), middleware.Options{Secret: secondSecret})
+		testrig.Check(t, op.EraseUser(t.Context(), "ann"))
 		b.wantServed("ann", nil)
 	})
 }
@@ -298,10 +299,10 @@ func TestErasureLeavesNoUnkeyedHashInAStoreThatUsesASecret(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			mem := memstore.New()
-			check(t, newBranch(t, mem.Open(), middleware.Options{Secret: firstSecret}).cache.Init(t.Context()))
-			eraser, _ := newCache(t, mem.Open(), opts)
+			testrig.Check(t, newBranch(t, mem.Open(), middleware.Options{Secret: firstSecret}).cache.Init(t.Context()))
+			eraser, _ := testrig.NewCache(t, mem.Open(), opts)
 			_ = eraser.EraseUser(t.Context(), "ann")
-			log := must(mem.Scan(t.Context(), store.Catalog, []byte("erasures"), []store.Range{{}}))
+			log := testrig.Must(mem.Scan(t.Context(), store.Catalog, []byte("erasures"), []store.Range{{}}))
 			equal(t, "erasures on record", len(log), 1)
 			guess := sha256.Sum256([]byte("\x01Uann"))
 			if bytes.Contains(log[0].Cell, []byte(hex.EncodeToString(guess[:16]))) {
@@ -320,7 +321,7 @@ func TestErasureReachesTheLRUTierHereAtOnceAndElsewhereWithinItsTrust(t *testing
 			b.flush()
 		}
 		aMoment()
-		check(t, here.cache.EraseUser(t.Context(), "ann"))
+		testrig.Check(t, here.cache.EraseUser(t.Context(), "ann"))
 		here.wantServed("ann", nil)
 		time.Sleep(3 * time.Second)
 		there.wantServed("ann", nil)
@@ -338,11 +339,11 @@ func TestErasureThatTheStoreRefusesFailsAndCanBeRepeated(t *testing.T) {
 		b.wantServed("ann", nil)
 		mem.Heal()
 		other.wantServed("ann", everyKind)
-		check(t, b.cache.EraseUser(t.Context(), "ann"))
+		testrig.Check(t, b.cache.EraseUser(t.Context(), "ann"))
 		other.wantServed("ann", nil)
 
 		wantError(t, b.cache.EraseUser(t.Context(), ""), "empty")
-		check(t, b.cache.Close())
+		testrig.Check(t, b.cache.Close())
 		wantError(t, b.cache.EraseUser(t.Context(), "ann"), "closed")
 	})
 }
@@ -351,7 +352,7 @@ func TestForgetRemovesOneKeyOfOneUserOnEveryInstance(t *testing.T) {
 	everyStore(t, func(t *testing.T, open func() store.Store) {
 		link := &cutStore{Store: open()}
 		here, there := newBranch(t, open(), patient), newBranch(t, link, patient)
-		check(t, there.cache.Init(t.Context()))
+		testrig.Check(t, there.cache.Init(t.Context()))
 		here.visit("ann", "bob")
 		here.flush()
 		link.cut.Store(true)
@@ -359,10 +360,10 @@ func TestForgetRemovesOneKeyOfOneUserOnEveryInstance(t *testing.T) {
 		aMoment()
 
 		ann := asUser(t.Context(), "ann")
-		check(t, here.profile.Forget(ann, "me"))
+		testrig.Check(t, here.profile.Forget(ann, "me"))
 		here.wantServed("ann", everyKind[1:])
-		check(t, here.cards.Forget(ann, cardIDs...))
-		check(t, here.history.Forget(ann, "main"))
+		testrig.Check(t, here.cards.Forget(ann, cardIDs...))
+		testrig.Check(t, here.history.Forget(ann, "main"))
 		link.cut.Store(false)
 		there.flush()
 		there.wantServed("ann", nil)
@@ -374,7 +375,7 @@ func TestForgetRemovesOneKeyOfOneUserOnEveryInstance(t *testing.T) {
 // onDisk reports whether text is in any file of an embedded store.
 func onDisk(t *testing.T, path, text string) bool {
 	t.Helper()
-	for _, name := range must(filepath.Glob(path + "*")) {
+	for _, name := range testrig.Must(filepath.Glob(path + "*")) {
 		if data, _ := os.ReadFile(name); bytes.Contains(data, []byte(text)) {
 			return true
 		}
@@ -394,18 +395,18 @@ func TestErasedBytesLeaveTheEmbeddedStoresFiles(t *testing.T) {
 				_, _, err := b.profile.Do(asUser(t.Context(), "ann"), "large", func(context.Context, string) (string, error) {
 					return strings.Repeat(fmt.Sprint(private("ann"), i), 5000), nil
 				})
-				check(t, err)
+				testrig.Check(t, err)
 				b.flush()
 			}
 			equal(t, "on disk before", onDisk(t, path, private("ann")), true)
 
 			if by == "the service" {
-				check(t, b.cache.EraseUser(t.Context(), "ann"))
+				testrig.Check(t, b.cache.EraseUser(t.Context(), "ann"))
 				awaitPoll(t, "the bytes left", func() bool { return !onDisk(t, path, private("ann")) })
 			} else {
 				op := operator(t, teststore.Open(t, path))
-				check(t, op.EraseUser(t.Context(), "ann"))
-				check(t, op.Close())
+				testrig.Check(t, op.EraseUser(t.Context(), "ann"))
+				testrig.Check(t, op.Close())
 				equal(t, "on disk after", onDisk(t, path, private("ann")), false)
 			}
 			equal(t, "another user on disk", onDisk(t, path, private("bob")), true)

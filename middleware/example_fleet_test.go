@@ -10,17 +10,18 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store/sqlite"
 )
 
 func ExampleCache_SetMode() {
 	ctx := context.Background()
-	dir := must(os.MkdirTemp("", "lastgood"))
+	dir := testrig.Must(os.MkdirTemp("", "lastgood"))
 	defer os.RemoveAll(dir) //nolint:errcheck // a temporary folder
-	cache := must(middleware.New(must(sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)), nil))
+	cache := testrig.Must(middleware.New(testrig.Must(sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)), nil))
 	defer cache.Close() //nolint:errcheck // the folder goes too
-	must(middleware.NewMethod[string, string](cache, "get_offer", middleware.Shared(), nil))
+	testrig.Must(middleware.NewMethod[string, string](cache, "get_offer", middleware.Shared(), nil))
 
 	err := cache.SetMode(ctx, "get_offer", middleware.ModeReversed, time.Hour)
 	fmt.Println(cache.Stats().Methods["get_offer"].Mode, err)

@@ -10,14 +10,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store/sqlite"
 )
 
 // openCache returns a cache in a temporary folder, and the func that removes it.
 func openCache() (*middleware.Cache, func()) {
-	dir := must(os.MkdirTemp("", "lastgood"))
-	cache := must(middleware.New(must(sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)), nil))
+	dir := testrig.Must(os.MkdirTemp("", "lastgood"))
+	cache := testrig.Must(middleware.New(testrig.Must(sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)), nil))
 	return cache, func() {
 		if err := errors.Join(cache.Close(), os.RemoveAll(dir)); err != nil {
 			log.Print(err)
@@ -78,9 +79,9 @@ func ExampleTrack() {
 	cache, remove := openCache()
 	defer remove()
 	ctx, backend := context.Background(), &bank{}
-	accounts := must(middleware.NewMethod[string, Account](cache, "get_account", middleware.Shared(), nil))
+	accounts := testrig.Must(middleware.NewMethod[string, Account](cache, "get_account", middleware.Shared(), nil))
 	getAccount := accounts.Wrap(backend.GetAccount)
-	must(getAccount(ctx, "savings"))
+	testrig.Must(getAccount(ctx, "savings"))
 	backend.down = true
 
 	ctx, tracker := middleware.Track(ctx)
@@ -102,8 +103,8 @@ func ExampleInterval() {
 		panic(err)
 	}
 	list := history.Wrap(backend.History)
-	must(list(ctx, "savings", jan(1), jan(10)))
-	must(list(ctx, "savings", jan(10), jan(20)))
+	testrig.Must(list(ctx, "savings", jan(1), jan(10)))
+	testrig.Must(list(ctx, "savings", jan(10), jan(20)))
 	backend.down = true
 
 	operations, res, err := history.Do(ctx, "savings", jan(8), jan(12), backend.History)
@@ -120,7 +121,7 @@ func ExampleBatch() {
 	if err != nil {
 		panic(err)
 	}
-	must(quotes.Wrap(backend.Quotes)(ctx, []string{"gold", "tin"}))
+	testrig.Must(quotes.Wrap(backend.Quotes)(ctx, []string{"gold", "tin"}))
 	backend.down = true
 
 	found, _, err := quotes.Do(ctx, []string{"tin", "zinc"}, backend.Quotes)
@@ -134,7 +135,7 @@ func ExampleWarm() {
 	cache, remove := openCache()
 	defer remove()
 	ctx, backend := context.Background(), &bank{}
-	accounts := must(middleware.NewMethod[string, Account](cache, "get_account", middleware.PerUser(userFromContext), nil))
+	accounts := testrig.Must(middleware.NewMethod[string, Account](cache, "get_account", middleware.PerUser(userFromContext), nil))
 	getAccount := accounts.Wrap(backend.GetAccount)
 	users := slices.Values([]string{"user-1", "user-2", "user-3"})
 

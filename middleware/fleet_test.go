@@ -9,6 +9,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -44,7 +45,7 @@ func awaitPoll(t *testing.T, what string, done func() bool) {
 
 // operator is a cache with no methods, as the command line has.
 func operator(t *testing.T, s store.Store) *middleware.Cache {
-	cache, _ := newCache(t, s, middleware.Options{NoDDL: true})
+	cache, _ := testrig.NewCache(t, s, middleware.Options{NoDDL: true})
 	return cache
 }
 
@@ -54,7 +55,7 @@ func TestModeReachesTwelveInstancesInTenSecondsAndExpires(t *testing.T) {
 		var fleet []*rig
 		for range 12 {
 			fleet = append(fleet, newRig(t, mem.Open(), middleware.Options{}, nil))
-			check(t, fleet[len(fleet)-1].cache.Init(t.Context()))
+			testrig.Check(t, fleet[len(fleet)-1].cache.Init(t.Context()))
 			time.Sleep(370 * time.Millisecond)
 		}
 		wantMode := func(mode middleware.Mode) {
@@ -63,7 +64,7 @@ func TestModeReachesTwelveInstancesInTenSecondsAndExpires(t *testing.T) {
 				equal(t, "mode", r.stats().Mode, mode)
 			}
 		}
-		check(t, operator(t, mem.Open()).SetMode(t.Context(), "accounts", middleware.ModeReversed, time.Hour))
+		testrig.Check(t, operator(t, mem.Open()).SetMode(t.Context(), "accounts", middleware.ModeReversed, time.Hour))
 		time.Sleep(10 * time.Second)
 		wantMode(middleware.ModeReversed)
 
@@ -86,7 +87,7 @@ func TestModeIsKeptWhileTheStoreIsDownAndStillExpires(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				mem := memstore.New()
 				r := newRig(t, mem, middleware.Options{}, nil)
-				check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeOpen, time.Hour))
+				testrig.Check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeOpen, time.Hour))
 				fault(mem)
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()
@@ -115,7 +116,7 @@ func TestWhatEachModeAsksSavesAndServes(t *testing.T) {
 			eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 				r := newRig(t, mem, opts, nil)
 				r.save("stored", 1)
-				check(t, r.cache.SetMode(t.Context(), "accounts", mode, time.Hour))
+				testrig.Check(t, r.cache.SetMode(t.Context(), "accounts", mode, time.Hour))
 				origin := func(id string, b backend) middleware.Origin {
 					_, res, _ := r.accounts.Do(t.Context(), id, b)
 					return res.Origin
@@ -125,7 +126,7 @@ func TestWhatEachModeAsksSavesAndServes(t *testing.T) {
 					AsksForNew:     origin("new", answering(2)) == middleware.Backend,
 					ServesInOutage: origin("stored", failing(errDown)) == middleware.Fallback,
 				}
-				check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeAuto, 0))
+				testrig.Check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeAuto, 0))
 				got.SavesNew = origin("new", throttled) == middleware.Fallback
 				equal(t, "effects", got, want)
 			})
@@ -138,7 +139,7 @@ func TestForcedAndOffNeverTripAndOffStillDeletes(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, memstore.New(), middleware.Options{}, nil)
 			r.save("a", 1)
-			check(t, r.cache.SetMode(t.Context(), "accounts", mode, time.Minute))
+			testrig.Check(t, r.cache.SetMode(t.Context(), "accounts", mode, time.Minute))
 			for range 100 {
 				if _, _, err := r.accounts.Do(t.Context(), "a", failing(errDown)); !errors.Is(err, errDown) {
 					t.Fatalf("%s: got %v", mode, err)
@@ -155,8 +156,8 @@ func TestForcedAndOffNeverTripAndOffStillDeletes(t *testing.T) {
 func TestALongerModeDoesNotComeBackAfterAShorterOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, memstore.New(), middleware.Options{PollInterval: time.Minute}, nil)
-		check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeOpen, 24*time.Hour))
-		check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeOff, time.Minute))
+		testrig.Check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeOpen, 24*time.Hour))
+		testrig.Check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeOff, time.Minute))
 		time.Sleep(3 * time.Hour)
 		equal(t, "mode", r.stats().Mode, middleware.ModeAuto)
 	})
@@ -166,8 +167,8 @@ func TestBadOrdersAreRefusedByName(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		mem, ctx, now := memstore.New(), t.Context(), time.Now()
 		r := newRig(t, mem, middleware.Options{}, nil)
-		must(middleware.NewMethod[string, int](r.cache, "rates", middleware.Shared(), nil))
-		check(t, r.cache.Init(ctx))
+		testrig.Must(middleware.NewMethod[string, int](r.cache, "rates", middleware.Shared(), nil))
+		testrig.Check(t, r.cache.Init(ctx))
 		op := operator(t, mem.Open())
 		wantError(t, op.SetMode(ctx, "account", middleware.ModeOpen, time.Hour), `"account"`, "accounts, rates")
 		wantError(t, op.Purge(ctx, "account", now, now), `"account"`, "accounts, rates")
@@ -176,7 +177,7 @@ func TestBadOrdersAreRefusedByName(t *testing.T) {
 		wantError(t, op.SetMode(ctx, "accounts", middleware.ModeOpen, 31*24*time.Hour), "30 days")
 		wantError(t, op.Purge(ctx, "accounts", now, now.Add(-time.Second)), "after until")
 		wantError(t, op.Purge(ctx, "accounts", now, now.Add(time.Hour)), "future")
-		for _, s := range must(op.Status(ctx)) {
+		for _, s := range testrig.Must(op.Status(ctx)) {
 			equal(t, "status", s, middleware.MethodStatus{Name: s.Name, Table: s.Name, Retention: 30 * 24 * time.Hour, Mode: middleware.ModeAuto})
 		}
 	})
@@ -202,7 +203,7 @@ func TestPurgeWithdrawsOnlyItsPeriodFromEveryTier(t *testing.T) {
 		time.Sleep(time.Second)
 		r.save("after", 2)
 
-		check(t, operator(t, mem.Open()).Purge(t.Context(), "accounts", since, until))
+		testrig.Check(t, operator(t, mem.Open()).Purge(t.Context(), "accounts", since, until))
 		time.Sleep(10 * time.Second)
 		handle.Heal()
 		for _, r := range []*rig{r, newRig(t, mem.Open(), opts, nil)} {
@@ -226,8 +227,8 @@ func TestPurgeOutlivesTheAnswersThatItCovers(t *testing.T) {
 		r.save("good", 1)
 		time.Sleep(time.Second)
 		r.save("bad", -1)
-		check(t, r.cache.Purge(t.Context(), "accounts", time.Now(), time.Now()))
-		check(t, r.cache.Close())
+		testrig.Check(t, r.cache.Purge(t.Context(), "accounts", time.Now(), time.Now()))
+		testrig.Check(t, r.cache.Close())
 		time.Sleep(longest.Retention - time.Minute)
 		r = newRig(t, mem.Open(), middleware.Options{}, longest)
 		r.wantStored("good", 1)
@@ -247,8 +248,8 @@ func TestOrdersCoverBothTablesOfAMethodInARollingDeploy(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		op := operator(t, mem.Open())
-		check(t, op.Purge(t.Context(), "accounts", time.Now().Add(-time.Hour), time.Now()))
-		check(t, op.SetMode(t.Context(), "accounts", middleware.ModeReversed, time.Hour))
+		testrig.Check(t, op.Purge(t.Context(), "accounts", time.Now().Add(-time.Hour), time.Now()))
+		testrig.Check(t, op.SetMode(t.Context(), "accounts", middleware.ModeReversed, time.Hour))
 		time.Sleep(10 * time.Second)
 		for _, r := range fleet {
 			equal(t, "mode", r.stats().Mode, middleware.ModeReversed)
@@ -266,20 +267,20 @@ func TestOrdersAndStatusOnEveryStore(t *testing.T) {
 		r.save("a", 1)
 		r.flush()
 		b.visit("ann")
-		check(t, b.cache.Flush(ctx))
+		testrig.Check(t, b.cache.Flush(ctx))
 		time.Sleep(10 * time.Millisecond)
 		until := time.Now().Truncate(time.Microsecond)
 
 		op := operator(t, open())
 		for _, method := range []string{"accounts", "profile", "cards", "history"} {
-			check(t, op.Purge(ctx, method, since, until))
+			testrig.Check(t, op.Purge(ctx, method, since, until))
 		}
-		check(t, op.SetMode(ctx, "accounts", middleware.ModeReversed, time.Hour))
+		testrig.Check(t, op.SetMode(ctx, "accounts", middleware.ModeReversed, time.Hour))
 		awaitPoll(t, "the mode arrived", func() bool { return r.stats().Mode == middleware.ModeReversed })
 		r.wantNothing("a")
 		awaitPoll(t, "the purges arrived", func() bool { return len(b.served("ann")) == 0 })
 
-		got := must(op.Status(ctx))
+		got := testrig.Must(op.Status(ctx))
 		equal(t, "methods", len(got), 4)
 		if left := got[0].ModeUntil.Sub(until); left < 59*time.Minute || left > 70*time.Minute {
 			t.Errorf("the mode ends %v after it was set", left)
@@ -291,8 +292,8 @@ func TestOrdersAndStatusOnEveryStore(t *testing.T) {
 		})
 		equal(t, "scope", got[1].PerUser, true)
 
-		check(t, op.SetMode(ctx, "accounts", middleware.ModeAuto, 0))
+		testrig.Check(t, op.SetMode(ctx, "accounts", middleware.ModeAuto, 0))
 		awaitPoll(t, "the mode ended", func() bool { return r.stats().Mode == middleware.ModeAuto })
-		equal(t, "end of auto", must(op.Status(ctx))[0].ModeUntil, time.Time{})
+		equal(t, "end of auto", testrig.Must(op.Status(ctx))[0].ModeUntil, time.Time{})
 	})
 }

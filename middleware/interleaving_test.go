@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -32,7 +33,7 @@ func TestACallerInAHurryIsNotServedWhatAnotherInstanceDeleted(t *testing.T) {
 		r.save("a", 1)
 		r.flush()
 		time.Sleep(time.Second)
-		check(t, other.accounts.Forget(t.Context(), "a"))
+		testrig.Check(t, other.accounts.Forget(t.Context(), "a"))
 		time.Sleep(time.Minute)
 
 		mem.Slow(5 * time.Millisecond)
@@ -45,11 +46,11 @@ func TestACallerInAHurryIsNotServedWhatAnotherInstanceDeleted(t *testing.T) {
 
 func TestAPartialBatchKeepsItsFreshItemsWhenTheyCannotBeSaved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cache, _ := newCache(t, memstore.New(), middleware.Options{QueueBytes: 1 << 10})
-		batch := must(middleware.NewBatch[string, string](cache, "names", middleware.Shared(), nil))
+		cache, _ := testrig.NewCache(t, memstore.New(), middleware.Options{QueueBytes: 1 << 10})
+		batch := testrig.Must(middleware.NewBatch[string, string](cache, "names", middleware.Shared(), nil))
 		ask := func(items map[string]string, err error) map[string]string {
 			got, _, err := batch.Do(t.Context(), []string{"a", "b"}, func(context.Context, []string) (map[string]string, error) { return items, err })
-			check(t, errors.Join(err, cache.Flush(t.Context())))
+			testrig.Check(t, errors.Join(err, cache.Flush(t.Context())))
 			return got
 		}
 		ask(map[string]string{"a": "old", "b": "old"}, nil)
@@ -63,8 +64,8 @@ func TestAnInstanceThatStartsLateDoesNotEraseWhatCameAfterAnErasure(t *testing.T
 		mem, ctx := memstore.New(), asUser(t.Context(), "ann")
 		from := time.Now().Add(-time.Hour)
 		start := func(s *memstore.Store) (*middleware.Cache, func(error) error) {
-			cache, _ := newCache(t, s, middleware.Options{})
-			history := must(middleware.NewInterval[string](cache, "history", perUser, func(at time.Time) time.Time { return at }, nil))
+			cache, _ := testrig.NewCache(t, s, middleware.Options{})
+			history := testrig.Must(middleware.NewInterval[string](cache, "history", perUser, func(at time.Time) time.Time { return at }, nil))
 			return cache, func(failure error) error {
 				_, _, err := history.Do(ctx, "a", from, from.Add(time.Minute), func(context.Context, string, time.Time, time.Time) ([]time.Time, error) {
 					return []time.Time{from}, failure
@@ -75,10 +76,10 @@ func TestAnInstanceThatStartsLateDoesNotEraseWhatCameAfterAnErasure(t *testing.T
 		late, _ := start(mem.Open())
 		cache, ask := start(mem.Open())
 		time.Sleep(time.Second)
-		check(t, errors.Join(cache.EraseUser(ctx, "ann"), ask(nil), cache.Flush(ctx)))
+		testrig.Check(t, errors.Join(cache.EraseUser(ctx, "ann"), ask(nil), cache.Flush(ctx)))
 		time.Sleep(time.Second)
-		check(t, late.Init(ctx))
-		check(t, ask(errDown))
+		testrig.Check(t, late.Init(ctx))
+		testrig.Check(t, ask(errDown))
 	})
 }
 
@@ -103,7 +104,7 @@ func TestFlushEndsWhileChangedAnswersOutrunTheStore(t *testing.T) {
 				time.Sleep(time.Second)
 			}
 		}
-		check(t, <-flushed)
+		testrig.Check(t, <-flushed)
 	})
 }
 

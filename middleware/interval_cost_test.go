@@ -13,6 +13,7 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -38,11 +39,11 @@ func (s *metered) Scan(ctx context.Context, table string, partition []byte, rang
 // cost is what one fallback reads.
 func (s *metered) cost(l ledger, from, to time.Time, items int) (rows, bytes int64) {
 	l.Helper()
-	check(l.T, l.cache.Flush(l.ctx))
+	testrig.Check(l.T, l.cache.Flush(l.ctx))
 	s.rows.Store(0)
 	s.bytes.Store(0)
 	got, _, err := l.outage(from, to)
-	check(l.T, err)
+	testrig.Check(l.T, err)
 	equal(l.T, "items", len(got), items)
 	return s.rows.Load(), s.bytes.Load()
 }
@@ -67,7 +68,7 @@ func TestIntervalCostFollowsTheItems(t *testing.T) {
 
 	var bytes [2]int64
 	for i, days := range []int{30, 3650} {
-		check(t, l.history.Forget(l.ctx, "k"))
+		testrig.Check(t, l.history.Forget(l.ctx, "k"))
 		l.fetch(dayN(0), dayN(days), every(3*time.Hour, dayN(0), dayN(days)))
 		_, bytes[i] = s.cost(l, dayN(days/2), dayN(days/2+1), 8)
 	}
@@ -90,7 +91,7 @@ func TestSlidingWindowsLeaveAboutOneCopy(t *testing.T) {
 					end = time.Now()
 					l := instances[i%2]
 					l.fetch(end.Add(-30*day), end, every(tc.step, end.Add(-30*day), end))
-					check(t, l.cache.Flush(l.ctx))
+					testrig.Check(t, l.cache.Flush(l.ctx))
 					time.Sleep(tc.slide)
 				}
 				all := every(tc.step, start, end)
@@ -126,7 +127,7 @@ func TestSlidingWindowsStayBelowTheTombstoneWarning(t *testing.T) {
 		end = dayN(30).Add(time.Duration(i) * slide)
 		l := instances[i/20%2]
 		if l.fetch(end.Add(-30*day), end, every(step, end.Add(-30*day), end)); i%20 == 19 {
-			check(t, l.cache.Flush(l.ctx))
+			testrig.Check(t, l.cache.Flush(l.ctx))
 		}
 	}
 	all := every(step, epoch, end)
@@ -139,12 +140,12 @@ func TestSlidingWindowsStayBelowTheTombstoneWarning(t *testing.T) {
 	}
 
 	// The server sends its warning with the result, and this reads every tombstone.
-	u := must(url.Parse(location))
-	session := must(gocql.NewCluster(strings.Split(u.Host, ",")...).CreateSession())
+	u := testrig.Must(url.Parse(location))
+	session := testrig.Must(gocql.NewCluster(strings.Split(u.Host, ",")...).CreateSession())
 	defer session.Close()
 	rows := session.Query(fmt.Sprintf(`SELECT "row" FROM %q.history`, strings.TrimPrefix(u.Path, "/"))).Iter()
 	if rows.NumRows() == 0 || len(rows.Warnings()) > 0 {
 		t.Errorf("%d rows, and warnings %q", rows.NumRows(), rows.Warnings())
 	}
-	check(t, rows.Close())
+	testrig.Check(t, rows.Close())
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -45,7 +46,7 @@ func newHistoryModel(t *testing.T, seed uint64, retention time.Duration, open fu
 	}
 	for range 3 {
 		l := newLedger(t, open(), opts)
-		check(t, l.cache.Init(l.ctx))
+		testrig.Check(t, l.cache.Init(l.ctx))
 		m.instances = append(m.instances, l)
 	}
 	for range m.rng.IntN(900) {
@@ -92,7 +93,7 @@ func (m *historyModel) step(t *testing.T) {
 		}
 	}
 	for _, l := range m.instances {
-		check(t, l.cache.Flush(l.ctx))
+		testrig.Check(t, l.cache.Flush(l.ctx))
 	}
 	for range 4 {
 		from, to := m.span()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -45,8 +46,8 @@ type ledger struct {
 }
 
 func newLedger(t *testing.T, s store.Store, opts *middleware.IntervalOptions) ledger {
-	cache, _ := newCache(t, s, middleware.Options{ReadTimeout: time.Minute, PollInterval: day, ReadinessSamples: -1})
-	return ledger{t, asUser(t.Context(), "u"), cache, must(middleware.NewInterval[string](cache, "history", perUser, Operation.Time, opts))}
+	cache, _ := testrig.NewCache(t, s, middleware.Options{ReadTimeout: time.Minute, PollInterval: day, ReadinessSamples: -1})
+	return ledger{t, asUser(t.Context(), "u"), cache, testrig.Must(middleware.NewInterval[string](cache, "history", perUser, Operation.Time, opts))}
 }
 
 func (l ledger) fetch(from, to time.Time, items []Operation) {
@@ -75,7 +76,7 @@ func (l ledger) want(from, to time.Time, want []Operation) (res middleware.Inter
 			l.Fatalf("got %v, %v, want %v", got, err, want)
 		}
 		equal(l.T, "items", got, want)
-		check(l.T, l.cache.Flush(l.ctx))
+		testrig.Check(l.T, l.cache.Flush(l.ctx))
 	}
 	return res
 }
@@ -96,7 +97,7 @@ func TestGapIsAMissAndEmptyIsAHit(t *testing.T) {
 		res := l.want(dayN(5), dayN(30), append(ops(0, 9)[1:], ops(20)...))
 		equal(t, "through", res.Through, dayN(30))
 
-		check(t, l.history.Forget(l.ctx, "k"))
+		testrig.Check(t, l.history.Forget(l.ctx, "k"))
 		l.want(dayN(10), dayN(20), nil)
 		l.fetch(dayN(10), dayN(12), ops(11))
 		l.want(dayN(10), dayN(12), ops(11))
@@ -162,7 +163,7 @@ func TestTruncatedAnswerClaimsOnlyWhatItCompleted(t *testing.T) {
 				middleware.Truncated(ctx)
 				return tc.items, nil
 			})
-			check(t, err)
+			testrig.Check(t, err)
 			equal(t, "truncated", res.Truncated, true)
 			l.want(tc.from, tc.to, tc.whole)
 			l.want(dayN(5), dayN(5).Add(1), nil)
@@ -190,7 +191,7 @@ func TestWithdrawnAnswerStillHidesOlderOnes(t *testing.T) {
 		l.fetch(dayN(0), dayN(10), ops(1, 4))
 		time.Sleep(time.Hour)
 		l.fetch(dayN(3), dayN(5), nil)
-		check(t, l.cache.Purge(l.ctx, "history", time.Now().Add(-time.Minute), time.Now()))
+		testrig.Check(t, l.cache.Purge(l.ctx, "history", time.Now().Add(-time.Minute), time.Now()))
 		l.want(dayN(3), dayN(5), nil)
 		l.want(dayN(0), dayN(3), ops(1))
 	})
@@ -201,7 +202,7 @@ func TestSlowOldIntervalLoses(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			mem := memstore.New()
 			a, b := newLedger(t, mem.Open(), nil), newLedger(t, mem.Open(), nil)
-			check(t, a.cache.Init(a.ctx))
+			testrig.Check(t, a.cache.Init(a.ctx))
 			release := make(chan struct{})
 			go func() {
 				_, _, _ = a.history.Do(a.ctx, "k", dayN(0), dayN(5), func(context.Context, string, time.Time, time.Time) ([]Operation, error) {
@@ -214,12 +215,12 @@ func TestSlowOldIntervalLoses(t *testing.T) {
 			case "answer":
 				b.fetch(dayN(0), dayN(5), nil)
 			case "Forget":
-				check(t, b.history.Forget(b.ctx, "k"))
+				testrig.Check(t, b.history.Forget(b.ctx, "k"))
 			default:
-				check(t, b.cache.EraseUser(b.ctx, "u"))
+				testrig.Check(t, b.cache.EraseUser(b.ctx, "u"))
 			}
 			b.fetch(dayN(5), dayN(6), nil)
-			check(t, b.cache.Flush(b.ctx))
+			testrig.Check(t, b.cache.Flush(b.ctx))
 			close(release)
 			synctest.Wait()
 			a.want(dayN(0), dayN(5), want)
@@ -238,15 +239,15 @@ func TestOldReleaseNeitherStripsNorMakesUpAField(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		mem := memstore.New()
 		old := newLedger(t, mem.Open(), nil)
-		cache, _ := newCache(t, mem.Open(), middleware.Options{})
-		wider := must(middleware.NewInterval[string](cache, "history", perUser, func(w Wider) time.Time { return w.At }, nil))
+		cache, _ := testrig.NewCache(t, mem.Open(), middleware.Options{})
+		wider := testrig.Must(middleware.NewInterval[string](cache, "history", perUser, func(w Wider) time.Time { return w.At }, nil))
 		do := func(from, to int, items []Wider, err error) ([]Wider, error) {
 			time.Sleep(time.Second)
-			defer func() { check(t, cache.Flush(t.Context())) }()
+			defer func() { testrig.Check(t, cache.Flush(t.Context())) }()
 			return wider.Wrap(func(context.Context, string, time.Time, time.Time) ([]Wider, error) { return items, err })(old.ctx, "k", dayN(from), dayN(to))
 		}
 		items := []Wider{{dayN(1), 100, 7}, {dayN(2), 201, 8}}
-		must(do(0, 5, items, nil))
+		testrig.Must(do(0, 5, items, nil))
 		old.want(dayN(0), dayN(5), ops(1, 2))
 		time.Sleep(time.Second)
 		old.fetch(dayN(2), dayN(5), ops(3))
@@ -254,8 +255,8 @@ func TestOldReleaseNeitherStripsNorMakesUpAField(t *testing.T) {
 		if got, err := do(2, 5, nil, statusError(429)); err == nil {
 			t.Fatalf("the new release was given %v for a range that the old one fetched last", got)
 		}
-		must(do(0, 5, items, nil))
-		equal(t, "items", must(do(0, 5, nil, statusError(429))), items)
+		testrig.Must(do(0, 5, items, nil))
+		equal(t, "items", testrig.Must(do(0, 5, nil, statusError(429))), items)
 		old.want(dayN(0), dayN(5), ops(1, 2))
 	})
 }

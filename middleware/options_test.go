@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -59,8 +60,8 @@ func TestBadMethodsAreRefusedByName(t *testing.T) {
 	_, _, err = r.accounts.Do(t.Context(), "k", nil)
 	wantError(t, err, "backend func is nil")
 
-	check(t, try(r.cache, "m", shared, nil))
-	check(t, r.cache.Close())
+	testrig.Check(t, try(r.cache, "m", shared, nil))
+	testrig.Check(t, r.cache.Close())
 	wantError(t, try(r.cache, "late", shared, nil), "closed")
 	wantError(t, r.cache.Init(t.Context()), "closed")
 	wantError(t, r.accounts.Forget(t.Context(), "k"), "closed")
@@ -70,8 +71,8 @@ func TestRenamedMethodKeepsItsAnswers(t *testing.T) {
 	mem := memstore.New()
 	r := newRig(t, mem.Open(), middleware.Options{}, nil)
 	r.save("k", 1)
-	check(t, r.cache.Close())
-	r.cache, _ = newCache(t, mem.Open(), middleware.Options{})
-	r.accounts = must(middleware.NewMethod[string, Account](r.cache, "ledger", middleware.Shared(), &middleware.MethodOptions{Table: "accounts"}))
+	testrig.Check(t, r.cache.Close())
+	r.cache, _ = testrig.NewCache(t, mem.Open(), middleware.Options{})
+	r.accounts = testrig.Must(middleware.NewMethod[string, Account](r.cache, "ledger", middleware.Shared(), &middleware.MethodOptions{Table: "accounts"}))
 	r.wantStored("k", 1)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -23,7 +24,7 @@ func (r *rig) slowCall(id string, balance int64) (finish func()) {
 
 func TestSlowOldCallLosesToWhatCameAfter(t *testing.T) {
 	for name, after := range map[string]func(*rig){
-		"Forget": func(r *rig) { check(r.T, r.accounts.Forget(r.Context(), "k")) },
+		"Forget": func(r *rig) { testrig.Check(r.T, r.accounts.Forget(r.Context(), "k")) },
 		"gone":   func(r *rig) { _, _, _ = r.accounts.Do(r.Context(), "k", failing(statusError(404))) },
 		"answer": func(r *rig) { r.save("k", 3) },
 	} {
@@ -43,7 +44,7 @@ func TestSlowOldCallLosesToWhatCameAfter(t *testing.T) {
 						} else {
 							r.wantNothing("k")
 						}
-						check(t, r.cache.Close())
+						testrig.Check(t, r.cache.Close())
 						r = newRig(t, mem.Open(), opts, nil)
 					}
 				})
@@ -76,8 +77,8 @@ func TestAnotherInstancesAnswerAndDeleteShow(t *testing.T) {
 		a.save("deleted while deferred", 1)
 		time.Sleep(time.Millisecond)
 		b.save("changed", 2)
-		check(t, b.accounts.Forget(t.Context(), "deleted"))
-		check(t, b.accounts.Forget(t.Context(), "deleted while deferred"))
+		testrig.Check(t, b.accounts.Forget(t.Context(), "deleted"))
+		testrig.Check(t, b.accounts.Forget(t.Context(), "deleted while deferred"))
 		b.flush()
 		if opts.MemoryBytes > 0 {
 			equal(t, "tier while trusted", a.wantStored("changed", 1).Tier, middleware.TierMemory)
@@ -120,7 +121,7 @@ func TestUnchangedAnswerIsDeferredNotDropped(t *testing.T) {
 func TestEverChangingKeyDoesNotKeepTheStoreBusy(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		a, b := newRig(t, mem.Open(), opts, nil), newRig(t, mem.Open(), middleware.Options{}, nil)
-		check(t, a.cache.Init(t.Context()))
+		testrig.Check(t, a.cache.Init(t.Context()))
 		mem.Slow(20*time.Millisecond, memstore.Write)
 		for i := range int64(1200) {
 			a.save("k", i)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -120,7 +121,7 @@ func TestReadinessCountsOnlyWhatCouldBeServed(t *testing.T) {
 	for name, spoil := range map[string]func(*rig, *memstore.Store){
 		"the store has long been down": func(_ *rig, mem *memstore.Store) { mem.Fail(errStore) },
 		"the answers were purged": func(r *rig, _ *memstore.Store) {
-			check(r.T, r.cache.Purge(r.Context(), "accounts", time.Time{}, time.Now()))
+			testrig.Check(r.T, r.cache.Purge(r.Context(), "accounts", time.Time{}, time.Now()))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -142,17 +143,17 @@ func TestAMethodThatCannotMigrateIsNotReady(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		type narrow struct{ ID string }
 		mem := memstore.New()
-		before, _ := newCache(t, mem.Open(), middleware.Options{})
-		after, _ := newCache(t, mem.Open(), middleware.Options{NoDDL: true})
+		before, _ := testrig.NewCache(t, mem.Open(), middleware.Options{})
+		after, _ := testrig.NewCache(t, mem.Open(), middleware.Options{NoDDL: true})
 		type wide struct {
 			ID    string
 			Notes string `lastgood:",optional"`
 		}
-		_, _, err := must(middleware.NewMethod[int, narrow](before, "m", middleware.Shared(), nil)).
+		_, _, err := testrig.Must(middleware.NewMethod[int, narrow](before, "m", middleware.Shared(), nil)).
 			Do(t.Context(), 1, func(context.Context, int) (narrow, error) { return narrow{"a"}, nil })
-		check(t, err)
-		check(t, before.Flush(t.Context()))
-		m := must(middleware.NewMethod[int, wide](after, "m", middleware.Shared(), nil))
+		testrig.Check(t, err)
+		testrig.Check(t, before.Flush(t.Context()))
+		m := testrig.Must(middleware.NewMethod[int, wide](after, "m", middleware.Shared(), nil))
 		wantError(t, after.Init(t.Context()), "DDL")
 		_, _, err = m.Do(t.Context(), 1, func(context.Context, int) (wide, error) { return wide{}, errDown })
 		wantError(t, err, errDown.Error())
@@ -174,10 +175,10 @@ func TestReadinessCostsAboutItsBudgetWhateverTheTraffic(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			mem := memstore.New()
-			cache, _ := newCache(t, mem, middleware.Options{ReadinessSamples: c.option})
+			cache, _ := testrig.NewCache(t, mem, middleware.Options{ReadinessSamples: c.option})
 			var methods []*middleware.Method[int, int]
 			for i := range c.methods {
-				methods = append(methods, must(middleware.NewMethod[int, int](cache, fmt.Sprint("m", i), middleware.Shared(), nil)))
+				methods = append(methods, testrig.Must(middleware.NewMethod[int, int](cache, fmt.Sprint("m", i), middleware.Shared(), nil)))
 			}
 			key := 0
 			readsIn := func(seconds int) int {
@@ -223,15 +224,15 @@ type Search struct {
 func uniquePartsOf[K any](t *testing.T, opts *codec.KeyOptions, key func(i int) K) (parts []string) {
 	synctest.Test(t, func(t *testing.T) {
 		mem := memstore.New()
-		cache, log := newCache(t, mem, middleware.Options{})
-		m := must(middleware.NewMethod[K, int](cache, "search", middleware.Shared(), &middleware.MethodOptions{Key: opts}))
+		cache, log := testrig.NewCache(t, mem, middleware.Options{})
+		m := testrig.Must(middleware.NewMethod[K, int](cache, "search", middleware.Shared(), &middleware.MethodOptions{Key: opts}))
 		for i := range 1000 {
 			_, _, err := m.Do(t.Context(), key(i), func(context.Context, K) (int, error) { return 1, nil })
-			check(t, err)
+			testrig.Check(t, err)
 			time.Sleep(50 * time.Millisecond)
 		}
 		parts = cache.Stats().Methods["search"].Readiness.UniqueParts
-		equal(t, "parts in Status", must(operator(t, mem.Open()).Status(t.Context()))[0].Readiness.UniqueParts, parts)
+		equal(t, "parts in Status", testrig.Must(operator(t, mem.Open()).Status(t.Context()))[0].Readiness.UniqueParts, parts)
 		equal(t, "warnings", strings.Count(log.String(), "never repeat"), min(1, len(parts)))
 		if strings.Contains(log.String(), "request-") {
 			t.Errorf("a key is in the log: %s", log)
@@ -264,12 +265,12 @@ func TestStatusWeighsInstancesByTheirTraffic(t *testing.T) {
 			quiet.send(8, 0, time.Second)
 		}
 		op := operator(t, mem.Open())
-		status := must(op.Status(t.Context()))[0]
+		status := testrig.Must(op.Status(t.Context()))[0]
 		equal(t, "instances", status.Instances, 2)
 		wantShare(t, status.Readiness, 80.0/88)
 
 		time.Sleep(6 * time.Minute)
-		equal(t, "instances when idle", must(op.Status(t.Context()))[0].Instances, 0)
+		equal(t, "instances when idle", testrig.Must(op.Status(t.Context()))[0].Instances, 0)
 	})
 }
 

@@ -3,7 +3,6 @@ package middleware_test
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -11,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
-	"github.com/lastgood/lastgood/internal/testing/testlog"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -77,23 +76,14 @@ type rig struct {
 	*testing.T
 	cache    *middleware.Cache
 	accounts *middleware.Method[string, Account]
-	log      *testlog.Buffer
-}
-
-func newCache(t *testing.T, s store.Store, opts middleware.Options) (*middleware.Cache, *testlog.Buffer) {
-	t.Helper()
-	log := &testlog.Buffer{}
-	opts.Logger = slog.New(slog.NewTextHandler(log, nil))
-	cache := must(middleware.New(s, &opts))
-	t.Cleanup(func() { _ = cache.Close() })
-	return cache, log
+	log      *testrig.Log
 }
 
 func newRig(t *testing.T, s store.Store, opts middleware.Options, method *middleware.MethodOptions) *rig {
 	t.Helper()
 	r := &rig{T: t}
-	r.cache, r.log = newCache(t, s, opts)
-	r.accounts = must(middleware.NewMethod[string, Account](r.cache, "accounts", middleware.Shared(), method))
+	r.cache, r.log = testrig.NewCache(t, s, opts)
+	r.accounts = testrig.Must(middleware.NewMethod[string, Account](r.cache, "accounts", middleware.Shared(), method))
 	return r
 }
 
@@ -103,20 +93,6 @@ func eachTier(t *testing.T, test func(t *testing.T, mem *memstore.Store, opts mi
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(t, memstore.New(), middleware.Options{MemoryBytes: size}) })
 		})
-	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -146,7 +122,7 @@ func (r *rig) save(id string, balance int64) {
 
 func (r *rig) flush() {
 	r.Helper()
-	check(r.T, r.cache.Flush(r.Context()))
+	testrig.Check(r.T, r.cache.Flush(r.Context()))
 }
 
 func (r *rig) wantStored(id string, balance int64) middleware.Result {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -39,8 +40,8 @@ func TestCloseLeavesEveryAcceptedWriteInTheStore(t *testing.T) {
 			r.save(fmt.Sprint(i%1500), int64(i))
 		}
 		_, _, _ = r.accounts.Do(t.Context(), "0", failing(statusError(410)))
-		check(t, r.cache.Close())
-		check(t, r.cache.Close())
+		testrig.Check(t, r.cache.Close())
+		testrig.Check(t, r.cache.Close())
 		r.save("after Close", 1)
 		equal(t, "skipped", r.stats().Skipped, map[string]uint64{"closed": 1})
 
@@ -55,7 +56,7 @@ func TestCloseLeavesEveryAcceptedWriteInTheStore(t *testing.T) {
 func TestCloseThatRunsOutOfTimeSaysWhatWasLost(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		r := newRig(t, mem, opts, nil)
-		check(t, r.cache.Init(t.Context()))
+		testrig.Check(t, r.cache.Init(t.Context()))
 		mem.Hang()
 		r.save("a", 1)
 		r.save("b", 1)
@@ -125,7 +126,7 @@ func TestHungBackendAndStoreKeepTheDeadline(t *testing.T) {
 		mem.Hang()
 		for _, mode := range []middleware.Mode{middleware.ModeAuto, middleware.ModeReversed} {
 			mem.Heal()
-			check(t, r.cache.SetMode(t.Context(), "accounts", mode, time.Hour))
+			testrig.Check(t, r.cache.SetMode(t.Context(), "accounts", mode, time.Hour))
 			mem.Hang()
 			for range 10 {
 				ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
@@ -185,8 +186,8 @@ func TestDamagedCellIsACountedMiss(t *testing.T) {
 		r.save("k", 1)
 		r.flush()
 		key := mem.Keys("accounts")[0]
-		good := must(mem.Get(t.Context(), "accounts", []store.Key{key}))[0]
-		cell := must(codec.ParseCell(good.Cell, key.Partition, key.Row))
+		good := testrig.Must(mem.Get(t.Context(), "accounts", []store.Key{key}))[0]
+		cell := testrig.Must(codec.ParseCell(good.Cell, key.Partition, key.Row))
 		rng := rand.New(rand.NewPCG(1, 2))
 		for i := range int64(300) {
 			bad := append([]byte(nil), good.Cell...)
@@ -200,7 +201,7 @@ func TestDamagedCellIsACountedMiss(t *testing.T) {
 				cut.Value = cut.Value[:len(cut.Value)-1-rng.IntN(4)]
 				bad = cut.Append(nil, key.Partition, key.Row)
 			}
-			check(t, errors.Join(mem.Write(t.Context(), []store.Mutation{{Op: store.Put, Table: "accounts", Key: key, Stamp: good.Stamp + 1 + i, Cell: bad}})...))
+			testrig.Check(t, errors.Join(mem.Write(t.Context(), []store.Mutation{{Op: store.Put, Table: "accounts", Key: key, Stamp: good.Stamp + 1 + i, Cell: bad}})...))
 			r.wantNothing("k")
 		}
 		equal(t, "unusable", r.stats().Unusable, map[string]uint64{"corrupt": 300})
@@ -211,7 +212,7 @@ func TestFlushEndsUnderSteadyTraffic(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		mem := memstore.New()
 		r := newRig(t, mem.Open(), middleware.Options{}, nil)
-		check(t, r.cache.Init(t.Context()))
+		testrig.Check(t, r.cache.Init(t.Context()))
 		mem.Slow(50*time.Millisecond, memstore.Write)
 		done := make(chan struct{})
 		go func() {
@@ -227,7 +228,7 @@ func TestFlushEndsUnderSteadyTraffic(t *testing.T) {
 		if took := time.Since(start); took > 200*time.Millisecond {
 			t.Errorf("Flush took %v", took)
 		}
-		if got := must(newRig(t, mem.Open(), middleware.Options{}, nil).accounts.Wrap(throttled)(t.Context(), "k")); got.Balance < 100 {
+		if got := testrig.Must(newRig(t, mem.Open(), middleware.Options{}, nil).accounts.Wrap(throttled)(t.Context(), "k")); got.Balance < 100 {
 			t.Errorf("the store has answer %d, but 100 was accepted before Flush", got.Balance)
 		}
 		<-done
@@ -238,7 +239,7 @@ func TestNoDDLWaitsForSomeoneElseToMigrate(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		opts.NoDDL = true
 		r := newRig(t, mem.Open(), opts, nil)
-		if plan := must(r.cache.Plan(t.Context())).String(); !strings.Contains(plan, `CREATE TABLE IF NOT EXISTS "accounts"`) {
+		if plan := testrig.Must(r.cache.Plan(t.Context())).String(); !strings.Contains(plan, `CREATE TABLE IF NOT EXISTS "accounts"`) {
 			t.Fatalf("plan: %s", plan)
 		}
 		wantError(t, r.cache.Init(t.Context()), "accounts", "CREATE")
@@ -247,7 +248,7 @@ func TestNoDDLWaitsForSomeoneElseToMigrate(t *testing.T) {
 		equal(t, "steps applied", mem.Calls(memstore.Apply), 0)
 		equal(t, "skipped", r.stats().Skipped, map[string]uint64{"schema": 1})
 
-		check(t, newRig(t, mem.Open(), middleware.Options{}, nil).cache.Init(t.Context()))
+		testrig.Check(t, newRig(t, mem.Open(), middleware.Options{}, nil).cache.Init(t.Context()))
 		time.Sleep(2 * time.Minute)
 		r.save("first call notices", 1)
 		time.Sleep(10 * time.Second)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -60,7 +61,7 @@ func TestWarmUpFillsEveryKindOfMethodForAnotherInstance(t *testing.T) {
 	everyStore(t, func(t *testing.T, open func() store.Store) {
 		warmer, users := newBranch(t, open(), patient), []string{"ann", "bob", "cy"}
 		warm := func() middleware.WarmReport {
-			return must(middleware.Warm(t.Context(), warmer.cache, slices.Values(users), func(ctx context.Context, user string) error {
+			return testrig.Must(middleware.Warm(t.Context(), warmer.cache, slices.Values(users), func(ctx context.Context, user string) error {
 				for _, call := range warmer.callsUnder(ctx, user, func() error { return nil }) {
 					call()
 				}
@@ -92,7 +93,7 @@ func TestWarmUpKeepsToItsRateAndConcurrency(t *testing.T) {
 			r := newRig(t, memstore.New(), middleware.Options{}, nil)
 			var running atomic.Int64
 			began := time.Now()
-			report := must(r.warm(t.Context(), c.keys, func(ctx context.Context, id string) (Account, error) {
+			report := testrig.Must(r.warm(t.Context(), c.keys, func(ctx context.Context, id string) (Account, error) {
 				defer running.Add(-1)
 				if n := running.Add(1); n > c.most {
 					t.Errorf("%+v: %d calls at once", c.opts, n)
@@ -113,12 +114,12 @@ func TestWarmUpIsForcedForItsOwnCallsOnly(t *testing.T) {
 		r := newRig(t, mem, opts, nil)
 		r.save("0", 1)
 		// Its failures are not hidden by a fallback, and do not trip the breaker.
-		report := must(r.warm(t.Context(), 20, failing(errDown), middleware.WarmOptions{}))
+		report := testrig.Must(r.warm(t.Context(), 20, failing(errDown), middleware.WarmOptions{}))
 		wantWarmed(t, report, 0, 0, map[string]int{"outage": 20})
 		equal(t, "state", r.stats().State, breaker.Closed)
 
 		// It asks the backend in Reversed mode, while live calls do not.
-		check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeReversed, time.Hour))
+		testrig.Check(t, r.cache.SetMode(t.Context(), "accounts", middleware.ModeReversed, time.Hour))
 		time.AfterFunc(time.Second, func() {
 			began := time.Now()
 			for range 100 {
@@ -130,7 +131,7 @@ func TestWarmUpIsForcedForItsOwnCallsOnly(t *testing.T) {
 				t.Error("live calls waited for the warm-up's limit")
 			}
 		})
-		wantWarmed(t, must(r.warm(t.Context(), 20, answering(2), middleware.WarmOptions{})), 20, 0, nil)
+		wantWarmed(t, testrig.Must(r.warm(t.Context(), 20, answering(2), middleware.WarmOptions{})), 20, 0, nil)
 		r.wantStored("0", 2)
 	})
 }
@@ -142,7 +143,7 @@ func TestWarmUpLeavesTheBackendAloneWhenAnOperatorSaysSo(t *testing.T) {
 			// By then, several calls are waiting for their turn.
 			time.AfterFunc(2500*time.Millisecond, func() { _ = r.cache.SetMode(t.Context(), "accounts", mode, time.Hour) })
 			var calls atomic.Int64
-			report := must(r.warm(t.Context(), 10, tallied(&calls, answering(1)), middleware.WarmOptions{Rate: 1}))
+			report := testrig.Must(r.warm(t.Context(), 10, tallied(&calls, answering(1)), middleware.WarmOptions{Rate: 1}))
 			wantWarmed(t, report, 3, 0, map[string]int{kind: 7})
 			equal(t, "backend calls", calls.Load(), 3)
 		})
@@ -182,9 +183,9 @@ func TestWarmUpSlowsDownWhileTheBackendSuffersAndThenRecovers(t *testing.T) {
 func TestWarmUpOfNestedCallsKeepsTheRateWithoutTimingOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, memstore.New(), middleware.Options{}, nil)
-		inner := must(middleware.NewMethod[string, Account](r.cache, "inner", middleware.Shared(), nil))
+		inner := testrig.Must(middleware.NewMethod[string, Account](r.cache, "inner", middleware.Shared(), nil))
 		began := time.Now()
-		report := must(r.warm(t.Context(), 100, inner.Wrap(answering(1)), middleware.WarmOptions{Rate: 0.5}))
+		report := testrig.Must(r.warm(t.Context(), 100, inner.Wrap(answering(1)), middleware.WarmOptions{Rate: 0.5}))
 		wantWarmed(t, report, 100, 0, nil)
 		if took := time.Since(began); took < 380*time.Second || took > 400*time.Second {
 			t.Errorf("200 calls at 0.5 a second took %v", took)
@@ -196,7 +197,7 @@ func TestWarmUpWaitsForTheQueueInsteadOfDropping(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		mem := memstore.New()
 		r := newRig(t, mem, middleware.Options{QueueBytes: 32 << 10}, nil)
-		check(t, r.cache.Init(t.Context()))
+		testrig.Check(t, r.cache.Init(t.Context()))
 		mem.Fail(errStore, memstore.Write)
 		var calls atomic.Int64
 		time.AfterFunc(time.Minute, func() {
@@ -205,7 +206,7 @@ func TestWarmUpWaitsForTheQueueInsteadOfDropping(t *testing.T) {
 			}
 			mem.Slow(time.Second, memstore.Write)
 		})
-		wantWarmed(t, must(r.warm(t.Context(), 1000, tallied(&calls, answering(1)), middleware.WarmOptions{Rate: 1000})), 1000, 0, nil)
+		wantWarmed(t, testrig.Must(r.warm(t.Context(), 1000, tallied(&calls, answering(1)), middleware.WarmOptions{Rate: 1000})), 1000, 0, nil)
 		equal(t, "dropped", r.stats().Skipped, map[string]uint64{})
 		equal(t, "answers in the store", mem.Mutations("accounts"), 1001)
 	})
@@ -217,7 +218,7 @@ func TestWarmUpQueuesLittleWhenTheStoreIsSlowerThanItsRate(t *testing.T) {
 		r := newRig(t, mem, middleware.Options{}, nil)
 		mem.Slow(time.Second, memstore.Write)
 		var most int64
-		report := must(r.warm(t.Context(), 20_000, answering(1), middleware.WarmOptions{
+		report := testrig.Must(r.warm(t.Context(), 20_000, answering(1), middleware.WarmOptions{
 			Rate:     20_000,
 			Progress: func(middleware.WarmReport) { most = max(most, r.cache.Stats().QueueBytes) },
 		}))
@@ -234,7 +235,7 @@ func TestWarmUpDoesNotPushLiveAnswersOutOfTheLRUTier(t *testing.T) {
 		r := newRig(t, mem, middleware.Options{MemoryBytes: 8 << 10}, nil)
 		r.save("live", 1)
 		for range 2 { // the second reads every answer
-			must(r.warm(t.Context(), 500, answering(1), middleware.WarmOptions{Rate: 1000, SkipFresherThan: time.Hour}))
+			testrig.Must(r.warm(t.Context(), 500, answering(1), middleware.WarmOptions{Rate: 1000, SkipFresherThan: time.Hour}))
 		}
 		mem.Fail(errStore)
 		r.wantStored("live", 1)
@@ -252,15 +253,15 @@ func TestAnInterruptedWarmUpResumesCheaply(t *testing.T) {
 			t.Fatalf("got %+v, %v", report, err)
 		}
 		wantWarmed(t, report, 900, 0, nil)
-		check(t, first.cache.Close())
+		testrig.Check(t, first.cache.Close())
 
 		second, began := newRig(t, mem.Open(), middleware.Options{}, nil), time.Now()
-		wantWarmed(t, must(second.warm(t.Context(), 1000, answering(1), opts)), 100, 900, nil)
+		wantWarmed(t, testrig.Must(second.warm(t.Context(), 1000, answering(1), opts)), 100, 900, nil)
 		if took := time.Since(began); took > 11*time.Second {
 			t.Errorf("the last 100 keys took %v", took)
 		}
 		time.Sleep(time.Hour)
-		wantWarmed(t, must(second.warm(t.Context(), 1000, answering(1), opts)), 1000, 0, nil)
+		wantWarmed(t, testrig.Must(second.warm(t.Context(), 1000, answering(1), opts)), 1000, 0, nil)
 	})
 }
 
@@ -286,12 +287,12 @@ func TestWarmUpGoesRoundAndReportsProgress(t *testing.T) {
 
 func TestWarmUpSumsUpFailuresByKind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cache, _ := newCache(t, memstore.New(), middleware.Options{})
+		cache, _ := testrig.NewCache(t, memstore.New(), middleware.Options{})
 		type answer struct{ Callback func() }
-		m := must(middleware.NewMethod[string, answer](cache, "m", perUser, nil))
+		m := testrig.Must(middleware.NewMethod[string, answer](cache, "m", perUser, nil))
 		errOwn := errors.New("cannot sign in")
 		items := []string{"good", "gone", "gone", "rejected", "unstorable", "no user", "own error", "no call", "lost context"}
-		report := must(middleware.Warm(t.Context(), cache, slices.Values(items), func(ctx context.Context, item string) error {
+		report := testrig.Must(middleware.Warm(t.Context(), cache, slices.Values(items), func(ctx context.Context, item string) error {
 			var value answer
 			var failure error
 			user := "ann"

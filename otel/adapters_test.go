@@ -19,6 +19,7 @@ import (
 
 	"github.com/lastgood/lastgood/endpoint"
 	"github.com/lastgood/lastgood/httpclient"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -31,7 +32,7 @@ func readPage(_ context.Context, r *http.Response) (any, error) {
 }
 
 func getPage(ctx context.Context, transport http.RoundTripper, target string) (string, error) {
-	response, err := (&http.Client{Transport: transport}).Do(must(http.NewRequestWithContext(ctx, http.MethodGet, target, nil)))
+	response, err := (&http.Client{Transport: transport}).Do(testrig.Must(http.NewRequestWithContext(ctx, http.MethodGet, target, nil)))
 	if err != nil {
 		return "", err
 	}
@@ -47,19 +48,19 @@ var adapters = map[string]func(*middleware.Cache, http.RoundTripper, string) fun
 		return func(ctx context.Context) { _, _ = get(ctx, target) }
 	},
 	"go-kit": func(cache *middleware.Cache, inner http.RoundTripper, target string) func(context.Context) {
-		client := kithttp.NewClient(http.MethodGet, must(url.Parse(target)),
+		client := kithttp.NewClient(http.MethodGet, testrig.Must(url.Parse(target)),
 			func(context.Context, *http.Request, any) error { return nil }, readPage, kithttp.SetClient(&http.Client{Transport: inner}))
 		get := endpoint.Middleware(pages(cache))(client.Endpoint())
 		return func(ctx context.Context) { _, _ = get(ctx, target) }
 	},
 	"HTTP": func(cache *middleware.Cache, inner http.RoundTripper, target string) func(context.Context) {
-		transport := must(httpclient.New(cache, "page", middleware.Shared(), inner, nil))
+		transport := testrig.Must(httpclient.New(cache, "page", middleware.Shared(), inner, nil))
 		return func(ctx context.Context) { _, _ = getPage(ctx, transport, target) }
 	},
 }
 
 func pages(cache *middleware.Cache) *middleware.Method[string, string] {
-	return must(middleware.NewMethod[string, string](cache, "page", middleware.Shared(), &middleware.MethodOptions{Timeout: time.Minute}))
+	return testrig.Must(middleware.NewMethod[string, string](cache, "page", middleware.Shared(), &middleware.MethodOptions{Timeout: time.Minute}))
 }
 
 func TestEveryAdapterGivesTheSameSpansAroundOtelhttps(t *testing.T) {

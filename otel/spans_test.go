@@ -22,6 +22,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/otel"
 )
@@ -46,17 +47,10 @@ type rig struct {
 	method   *middleware.Method[string, string]
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newRig(t *testing.T, opts middleware.MethodOptions) *rig {
 	r := &rig{t: t, spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
 	r.tracers = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r.spans))
-	r.observer = must(otel.New(&otel.Options{TracerProvider: r.tracers, MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.reader))}))
+	r.observer = testrig.Must(otel.New(&otel.Options{TracerProvider: r.tracers, MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.reader))}))
 	r.open(opts)
 	t.Cleanup(func() {
 		if all := fmt.Sprintf("%+v %v", tracetest.SpanStubsFromReadOnlySpans(r.spans.Ended()), r.metrics()); strings.Contains(all, secret) {
@@ -68,11 +62,11 @@ func newRig(t *testing.T, opts middleware.MethodOptions) *rig {
 
 // open gives the rig a new cache, on the same observer.
 func (r *rig) open(opts middleware.MethodOptions) {
-	r.store, r.breaker = memstore.New(), must(breaker.New(nil))
-	cache := must(middleware.New(r.store, &middleware.Options{Observer: r.observer, Logger: slog.New(slog.DiscardHandler)}))
+	r.store, r.breaker = memstore.New(), testrig.Must(breaker.New(nil))
+	cache := testrig.Must(middleware.New(r.store, &middleware.Options{Observer: r.observer, Logger: slog.New(slog.DiscardHandler)}))
 	r.t.Cleanup(func() { _ = cache.Close() })
 	opts.Breaker = r.breaker
-	r.cache, r.method = cache, must(middleware.NewMethod[string, string](cache, "offer", middleware.Shared(), &opts))
+	r.cache, r.method = cache, testrig.Must(middleware.NewMethod[string, string](cache, "offer", middleware.Shared(), &opts))
 	if err := cache.Init(r.t.Context()); err != nil {
 		r.t.Fatal(err)
 	}
@@ -260,7 +254,7 @@ func TestAnUnsampledCallHasMetricsAndNoSpans(t *testing.T) {
 
 func TestWithTracingOffTheCallersSpanIsLeftAlone(t *testing.T) {
 	r := newRig(t, middleware.MethodOptions{})
-	r.observer = must(otel.New(&otel.Options{TracerProvider: noop.NewTracerProvider()}))
+	r.observer = testrig.Must(otel.New(&otel.Options{TracerProvider: noop.NewTracerProvider()}))
 	r.open(middleware.MethodOptions{})
 	ctx, root := r.tracers.Tracer("test").Start(t.Context(), "request")
 	r.call(ctx, 0, statusError(503))

@@ -21,21 +21,15 @@ import (
 
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/codec/protobuf"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newCodec[T any](optional ...string) *codec.Codec[T] {
-	return must(codec.New[T](&codec.Options{Encodings: []codec.Encoding{protobuf.Encoding{Optional: optional}}}))
+	return testrig.Must(codec.New[T](&codec.Options{Encodings: []codec.Encoding{protobuf.Encoding{Optional: optional}}}))
 }
 
 func document() *structpb.Struct {
-	return must(structpb.NewStruct(map[string]any{"a": 1.5, "b": []any{"x", nil, true}, "c": map[string]any{}, "d": ""}))
+	return testrig.Must(structpb.NewStruct(map[string]any{"a": 1.5, "b": []any{"x", nil, true}, "c": map[string]any{}, "d": ""}))
 }
 
 func TestMessagesComeBackWhereverTheyLie(t *testing.T) {
@@ -49,7 +43,7 @@ func TestMessagesComeBackWhereverTheyLie(t *testing.T) {
 	unknown.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 9, protowire.VarintType), 7))
 	want := answer{document(), nil, &structpb.Struct{}, []*timestamppb.Timestamp{unknown, nil}, "n"}
 	c := newCodec[answer]()
-	got := must(c.Decode(string(must(c.Append(nil, want)))))
+	got := testrig.Must(c.Decode(string(testrig.Must(c.Append(nil, want)))))
 	parts := func(a answer) []any { return []any{a.Struct, a.Missing == nil, a.Empty != nil, a.Times, a.Note} }
 	if diff := cmp.Diff(parts(want), parts(got), protocmp.Transform()); diff != "" {
 		t.Error(diff)
@@ -57,18 +51,18 @@ func TestMessagesComeBackWhereverTheyLie(t *testing.T) {
 }
 
 func TestKeysAreDeterministicUnderConcurrentUse(t *testing.T) {
-	k := must(codec.NewKey[*structpb.Struct](&codec.KeyOptions{Encodings: []codec.Encoding{protobuf.Encoding{}}}))
-	want, shared := must(k.Append(nil, document())), document()
+	k := testrig.Must(codec.NewKey[*structpb.Struct](&codec.KeyOptions{Encodings: []codec.Encoding{protobuf.Encoding{}}}))
+	want, shared := testrig.Must(k.Append(nil, document())), document()
 	var wg sync.WaitGroup
 	for range 20 {
 		wg.Go(func() {
-			if got := must(k.Append(nil, shared)); !bytes.Equal(got, want) {
+			if got := testrig.Must(k.Append(nil, shared)); !bytes.Equal(got, want) {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		})
 	}
 	wg.Wait()
-	if bytes.Equal(must(k.Append(nil, &structpb.Struct{})), want) {
+	if bytes.Equal(testrig.Must(k.Append(nil, &structpb.Struct{})), want) {
 		t.Error("different messages have one key")
 	}
 }
@@ -77,7 +71,7 @@ func TestWithoutTheEncodingTheErrorNamesIt(t *testing.T) {
 	_, valueErr := codec.New[*structpb.Struct](nil)
 	_, keyErr := codec.NewKey[*structpb.Struct](nil)
 	type wrapper struct{ Doc *structpb.Struct }
-	_, fieldErr := must(codec.New[wrapper](nil)).Append(nil, wrapper{document()})
+	_, fieldErr := testrig.Must(codec.New[wrapper](nil)).Append(nil, wrapper{document()})
 	for _, err := range []error{valueErr, keyErr, fieldErr} {
 		if err == nil || !strings.Contains(err.Error(), "[]codec.Encoding{protobuf.Encoding{}}") {
 			t.Errorf("got %v", err)

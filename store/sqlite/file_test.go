@@ -16,12 +16,14 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 func contents(t *testing.T, dir string) map[string][]byte {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	must(t, err)
+	testrig.Check(t, err)
 	files := map[string][]byte{}
 	for _, entry := range entries {
 		files[entry.Name()], _ = os.ReadFile(filepath.Join(dir, entry.Name())) // a directory has none
@@ -32,14 +34,14 @@ func contents(t *testing.T, dir string) map[string][]byte {
 func runSQL(t *testing.T, path, statement string) {
 	t.Helper()
 	db, err := sql.Open("sqlite", path)
-	must(t, err)
+	testrig.Check(t, err)
 	_, err = db.ExecContext(t.Context(), statement)
-	must(t, errors.Join(err, db.Close()))
+	testrig.Check(t, errors.Join(err, db.Close()))
 }
 
 func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
 	holding := func(text string) func(*testing.T, string) {
-		return func(t *testing.T, path string) { must(t, os.WriteFile(path, []byte(text), 0o644)) }
+		return func(t *testing.T, path string) { testrig.Check(t, os.WriteFile(path, []byte(text), 0o644)) }
 	}
 	for name, c := range map[string]struct {
 		arrange   func(t *testing.T, path string)
@@ -47,7 +49,7 @@ func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
 		mustExist bool
 		want      string
 	}{
-		"directory":       {arrange: func(t *testing.T, path string) { must(t, os.Mkdir(path, 0o700)) }, want: "is a directory"},
+		"directory":       {arrange: func(t *testing.T, path string) { testrig.Check(t, os.Mkdir(path, 0o700)) }, want: "is a directory"},
 		"no directory":    {arrange: func(*testing.T, string) {}, below: "x.db", want: "directory does not exist"},
 		"below a file":    {arrange: holding("x"), below: "x.db", want: "not a directory"},
 		"one byte":        {arrange: holding("\n"), want: "not a lastgood store"},
@@ -61,11 +63,11 @@ func TestRefusalsNameTheCauseAndChangeNothing(t *testing.T) {
 			runSQL(t, path, "PRAGMA journal_mode = WAL; CREATE TABLE cells (x)")
 		}},
 		"newer format": {want: "upgrade lastgood", arrange: func(t *testing.T, path string) {
-			must(t, mustOpen(t, path).Close())
+			testrig.Check(t, mustOpen(t, path).Close())
 			runSQL(t, path, "PRAGMA user_version = 2")
 		}},
 		"cut short": {want: "damaged", arrange: func(t *testing.T, path string) {
-			must(t, errors.Join(mustOpen(t, path).Close(), os.Truncate(path, 5000)))
+			testrig.Check(t, errors.Join(mustOpen(t, path).Close(), os.Truncate(path, 5000)))
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -98,8 +100,8 @@ func TestUnwritablePaths(t *testing.T) {
 	}
 	readOnlyFile, inReadOnlyDir := newPath(t), newPath(t)
 	dir := filepath.Dir(inReadOnlyDir)
-	must(t, errors.Join(mustOpen(t, readOnlyFile).Close(), mustOpen(t, inReadOnlyDir).Close(), os.Chmod(readOnlyFile, 0o400), os.Chmod(dir, 0o500)))
-	t.Cleanup(func() { must(t, os.Chmod(dir, 0o700)) })
+	testrig.Check(t, errors.Join(mustOpen(t, readOnlyFile).Close(), mustOpen(t, inReadOnlyDir).Close(), os.Chmod(readOnlyFile, 0o400), os.Chmod(dir, 0o500)))
+	t.Cleanup(func() { testrig.Check(t, os.Chmod(dir, 0o700)) })
 	for _, path := range []string{readOnlyFile, inReadOnlyDir, filepath.Join(dir, "new.db")} {
 		if _, err := Open(path, nil); !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "write to") {
 			t.Errorf("Open(%q) = %v, want a permission error with its fix", path, err)
@@ -112,13 +114,13 @@ func TestFilesArePrivateAndNamedAsGiven(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Chdir(t.TempDir())
 			if name == "touched.db" {
-				must(t, os.WriteFile(name, nil, 0o644))
+				testrig.Check(t, os.WriteFile(name, nil, 0o644))
 			}
 			write(t, openWithTable(t, name), put(0, 1, []byte("x")))
 			got, want := map[string]fs.FileMode{}, map[string]fs.FileMode{}
 			for file := range contents(t, ".") {
 				info, err := os.Stat(file)
-				must(t, err)
+				testrig.Check(t, err)
 				got[file] = info.Mode()
 			}
 			for _, suffix := range []string{"", "-wal", "-shm", "-lock"} {
@@ -159,7 +161,7 @@ func TestKilledProcessLosesNoWriteAndFreesTheLock(t *testing.T) {
 	if path := os.Getenv(childEnv); path != "" {
 		s := openWithTable(t, path)
 		_, err := s.Lock(t.Context())
-		must(t, err)
+		testrig.Check(t, err)
 		for i := range 100_000 {
 			write(t, s, put(i, 1, numbered(i)))
 			fmt.Println(i)
@@ -171,7 +173,7 @@ func TestKilledProcessLosesNoWriteAndFreesTheLock(t *testing.T) {
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), childEnv+"="+path)
 	out, err := child.StdoutPipe()
-	must(t, errors.Join(err, child.Start()))
+	testrig.Check(t, errors.Join(err, child.Start()))
 
 	acknowledged := 0
 	for lines := bufio.NewScanner(out); lines.Scan(); acknowledged++ {
@@ -185,7 +187,7 @@ func TestKilledProcessLosesNoWriteAndFreesTheLock(t *testing.T) {
 		case 20:
 			write(t, s, put(-1, 1, numbered(-1)))
 		case 100:
-			must(t, child.Process.Kill())
+			testrig.Check(t, child.Process.Kill())
 		}
 	}
 	if err := child.Wait(); err == nil || acknowledged <= 100 {
@@ -194,7 +196,7 @@ func TestKilledProcessLosesNoWriteAndFreesTheLock(t *testing.T) {
 
 	// A copy has had no clean close, and must be recovered from its log.
 	copied := t.TempDir()
-	must(t, os.CopyFS(copied, os.DirFS(filepath.Dir(path))))
+	testrig.Check(t, os.CopyFS(copied, os.DirFS(filepath.Dir(path))))
 	for _, path := range []string{path, filepath.Join(copied, filepath.Base(path))} {
 		reopened := openWithTable(t, path)
 		for i := -1; i < acknowledged; i++ {

@@ -13,25 +13,19 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/store"
 	"github.com/lastgood/lastgood/store/storetest"
 )
 
 const testTable = "answers"
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newPath(t testing.TB) string { return filepath.Join(t.TempDir(), "lastgood.db") }
 
 func mustOpen(t testing.TB, path string) *Store {
 	t.Helper()
 	s, err := Open(path, nil)
-	must(t, err)
+	testrig.Check(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
@@ -40,9 +34,9 @@ func openWithTable(t testing.TB, path string) *Store {
 	t.Helper()
 	s := mustOpen(t, path)
 	lock, err := s.Lock(t.Context())
-	must(t, err)
-	must(t, lock.Apply(t.Context(), codec.Step{Kind: codec.CreateTable, Table: codec.Table{Name: testTable}}))
-	must(t, lock.Unlock(t.Context()))
+	testrig.Check(t, err)
+	testrig.Check(t, lock.Apply(t.Context(), codec.Step{Kind: codec.CreateTable, Table: codec.Table{Name: testTable}}))
+	testrig.Check(t, lock.Unlock(t.Context()))
 	return s
 }
 
@@ -61,20 +55,20 @@ func erasePartition(i int, stamp int64) store.Mutation {
 
 func write(t testing.TB, s *Store, mutations ...store.Mutation) {
 	t.Helper()
-	must(t, errors.Join(s.Write(t.Context(), mutations)...))
+	testrig.Check(t, errors.Join(s.Write(t.Context(), mutations)...))
 }
 
 func cellAt(t testing.TB, s *Store, i int) []byte {
 	t.Helper()
 	entries, err := s.Get(t.Context(), testTable, []store.Key{hashedKey(i)})
-	must(t, err)
+	testrig.Check(t, err)
 	return entries[0].Cell
 }
 
 func expectCount(t *testing.T, s *Store, from string, want int) {
 	t.Helper()
 	var got int
-	must(t, s.reader.QueryRowContext(t.Context(), "SELECT count(*) FROM "+from).Scan(&got))
+	testrig.Check(t, s.reader.QueryRowContext(t.Context(), "SELECT count(*) FROM "+from).Scan(&got))
 	if got != want {
 		t.Errorf("%d rows in %s, want %d", got, from, want)
 	}
@@ -96,13 +90,13 @@ func TestExpiredCellsThenTombstonesAreRemoved(t *testing.T) {
 	}
 	write(t, s, mutations...)
 
-	must(t, s.sweep(t.Context(), began.Add(store.TombstoneLife-time.Minute)))
+	testrig.Check(t, s.sweep(t.Context(), began.Add(store.TombstoneLife-time.Minute)))
 	write(t, s, put(0, 4, []byte("late")), put(-2, 4, []byte("late")), put(-3, 4, []byte("late")))
 	expectCount(t, s, "cells WHERE cell IS NOT NULL", 1)
 	expectCount(t, s, "cells", expiring+2)
 	expectCount(t, s, "erased", 1)
 
-	must(t, s.sweep(t.Context(), began.Add(store.TombstoneLife+2*time.Hour)))
+	testrig.Check(t, s.sweep(t.Context(), began.Add(store.TombstoneLife+2*time.Hour)))
 	expectCount(t, s, "cells", 1)
 	expectCount(t, s, "erased", 0)
 	if got := cellAt(t, s, -1); string(got) != "kept" {
@@ -131,7 +125,7 @@ func TestErasedAndExpiredBytesLeaveTheDisk(t *testing.T) {
 		onDisk := func(i int) (found bool) {
 			for _, name := range []string{path, path + "-wal"} {
 				content, err := os.ReadFile(name)
-				must(t, err)
+				testrig.Check(t, err)
 				found = found || bytes.Contains(content, marker(i))
 			}
 			return found
@@ -168,7 +162,7 @@ func TestAnotherWriterBlocksNeitherReadsNorPastTheContext(t *testing.T) {
 	s := openWithTable(t, path)
 	write(t, s, put(0, 1, []byte("x")))
 	tx, err := mustOpen(t, path).writer.BeginTx(t.Context(), nil)
-	must(t, err)
+	testrig.Check(t, err)
 
 	if got := cellAt(t, mustOpen(t, path), 0); string(got) != "x" {
 		t.Errorf("read %q", got)
@@ -178,7 +172,7 @@ func TestAnotherWriterBlocksNeitherReadsNorPastTheContext(t *testing.T) {
 	if err := errors.Join(s.Write(ctx, []store.Mutation{put(1, 1, []byte("x"))})...); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("Write returned %v, want the context's error", err)
 	}
-	must(t, tx.Rollback())
+	testrig.Check(t, tx.Rollback())
 	write(t, s, put(1, 1, []byte("x")))
 }
 

@@ -11,10 +11,11 @@ import (
 	"github.com/sony/gobreaker/v2"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 func BenchmarkBreaker(b *testing.B) {
-	ours := must(breaker.New(nil))
+	ours := testrig.Must(breaker.New(nil))
 	failsafe := circuitbreaker.NewWithDefaults[any]()
 	sony := gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{})
 	eapache := resiliency.New(5, 1, 5*time.Second)
@@ -22,14 +23,14 @@ func BenchmarkBreaker(b *testing.B) {
 		row := func(name string, call func(int)) {
 			b.Run(load.name+"/"+name, func(b *testing.B) { load.run(b, call, func() {}) })
 		}
-		row("lastgood", func(int) { must(ours.Allow()).Success() })
+		row("lastgood", func(int) { testrig.Must(ours.Allow()).Success() })
 		row("failsafe", func(int) {
 			if !failsafe.TryAcquirePermit() {
 				panic("open")
 			}
 			failsafe.RecordSuccess()
 		})
-		row("gobreaker", func(int) { must(sony.Execute(func() (struct{}, error) { return struct{}{}, nil })) })
-		row("resiliency", func(int) { must(0, eapache.Run(func() error { return nil })) })
+		row("gobreaker", func(int) { testrig.Must(sony.Execute(func() (struct{}, error) { return struct{}{}, nil })) })
+		row("resiliency", func(int) { testrig.Must(0, eapache.Run(func() error { return nil })) })
 	}
 }

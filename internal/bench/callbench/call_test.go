@@ -17,6 +17,7 @@ import (
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/bench/measure"
 	"github.com/lastgood/lastgood/internal/bench/shapes"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -93,7 +94,7 @@ func race[V any](b *testing.B, size string, loads []load, answer func(n int64) V
 					return answer(0), nil
 				})
 				ctx := context.Background()
-				call := func(i int) { must(wrapped(ctx, key{"customer-48213", i % l.keys})) }
+				call := func(i int) { testrig.Must(wrapped(ctx, key{"customer-48213", i % l.keys})) }
 				for i := range hotKeys {
 					call(i)
 				}
@@ -176,18 +177,18 @@ func BenchmarkReversed(b *testing.B) {
 	ctx := context.Background()
 	for _, l := range []load{serial, parallel} {
 		b.Run(l.name+"/lastgood", func(b *testing.B) {
-			m := must(middleware.NewMethod[string, quote](newCache(b, &middleware.Options{MemoryBytes: memoryBytes}), "bench", middleware.Shared(), nil))
+			m := testrig.Must(middleware.NewMethod[string, quote](newCache(b, &middleware.Options{MemoryBytes: memoryBytes}), "bench", middleware.Shared(), nil))
 			get := m.Wrap(func(context.Context, string) (quote, error) { return quote{1, 2}, nil })
 			for _, id := range ids {
-				must(get(ctx, id))
+				testrig.Must(get(ctx, id))
 			}
-			must(0, m.Breaker().Set(breaker.Reversed))
-			l.run(b, func(i int) { must(get(ctx, ids[i%hotKeys])) }, func() {})
+			testrig.Must(0, m.Breaker().Set(breaker.Reversed))
+			l.run(b, func(i int) { testrig.Must(get(ctx, ids[i%hotKeys])) }, func() {})
 		})
 		b.Run(l.name+"/sturdyc", func(b *testing.B) {
 			client := sturdyc.New[quote](lruEntries, 10, time.Hour, 10, sturdyc.WithNoContinuousEvictions())
 			fetch := func(context.Context) (quote, error) { return quote{1, 2}, nil }
-			l.run(b, func(i int) { must(client.GetOrFetch(ctx, ids[i%hotKeys], fetch)) }, func() {})
+			l.run(b, func(i int) { testrig.Must(client.GetOrFetch(ctx, ids[i%hotKeys], fetch)) }, func() {})
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -32,11 +33,11 @@ func TestHeapStaysWithinTheConfiguredBytes(t *testing.T) {
 		t.Run(fmt.Sprint(size, " bytes"), func(t *testing.T) {
 			mem, before := memstore.New(), heap()
 			mem.Hang()
-			cache := must(middleware.New(mem, &middleware.Options{MemoryBytes: configured / 2, QueueBytes: configured / 2, CloseTimeout: 1, Logger: quiet}))
+			cache := testrig.Must(middleware.New(mem, &middleware.Options{MemoryBytes: configured / 2, QueueBytes: configured / 2, CloseTimeout: 1, Logger: quiet}))
 			defer cache.Close() //nolint:errcheck // it loses what is queued
-			get := must(middleware.NewMethod[int, string](cache, "m", middleware.Shared(), nil)).Wrap(text(size))
+			get := testrig.Must(middleware.NewMethod[int, string](cache, "m", middleware.Shared(), nil)).Wrap(text(size))
 			for i := range 1_000_000 {
-				must(get(t.Context(), i))
+				testrig.Must(get(t.Context(), i))
 			}
 			used, s := heap()-before, cache.Stats()
 			t.Logf("heap is %.2fx the configured bytes", float64(used)/configured)
@@ -64,12 +65,12 @@ func BenchmarkScale(b *testing.B) {
 				for b.Loop() {
 					cache := newCache(b, &middleware.Options{MemoryBytes: memoryBytes})
 					for m := range w.methods {
-						get := must(middleware.NewMethod[int, string](cache, fmt.Sprint("m", m), middleware.Shared(), nil)).Wrap(text(w.size))
+						get := testrig.Must(middleware.NewMethod[int, string](cache, fmt.Sprint("m", m), middleware.Shared(), nil)).Wrap(text(w.size))
 						for k := range w.keys {
-							must(get(b.Context(), k))
+							testrig.Must(get(b.Context(), k))
 						}
 					}
-					must(0, cache.Close())
+					testrig.Must(0, cache.Close())
 				}
 				b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(10-9*i), "ns/op")
 			})

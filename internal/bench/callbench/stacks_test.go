@@ -20,6 +20,7 @@ import (
 	"github.com/sony/gobreaker/v2"
 
 	"github.com/lastgood/lastgood/endpoint"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store/sqlite"
 )
@@ -43,26 +44,19 @@ type stack[V any] struct {
 	wrap func(*testing.B, backend[V]) (backend[V], func())
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newCache(tb testing.TB, opts *middleware.Options) *middleware.Cache {
-	cache := must(middleware.New(must(sqlite.Open(filepath.Join(tb.TempDir(), "bench.db"), nil)), opts))
-	tb.Cleanup(func() { must(0, cache.Close()) })
+	cache := testrig.Must(middleware.New(testrig.Must(sqlite.Open(filepath.Join(tb.TempDir(), "bench.db"), nil)), opts))
+	tb.Cleanup(func() { testrig.Must(0, cache.Close()) })
 	return cache
 }
 
 // newMethod also reports the share of answers that the queue had no room for.
 func newMethod[V any](b *testing.B, memory int64) (m *middleware.Method[key, V], flush func()) {
 	cache := newCache(b, &middleware.Options{MemoryBytes: memory, Logger: quiet})
-	m = must(middleware.NewMethod[key, V](cache, "bench", middleware.Shared(), nil))
-	must(0, cache.Init(b.Context()))
+	m = testrig.Must(middleware.NewMethod[key, V](cache, "bench", middleware.Shared(), nil))
+	testrig.Must(0, cache.Init(b.Context()))
 	return m, func() {
-		must(0, cache.Flush(b.Context()))
+		testrig.Must(0, cache.Flush(b.Context()))
 		s := cache.Stats().Methods["bench"]
 		b.ReportMetric(float64(s.Skipped["queue_full"])/float64(max(1, s.Backend)), "dropped")
 	}
@@ -105,11 +99,11 @@ func timed[V any](next backend[V]) backend[V] {
 }
 
 func remembered[V any](next backend[V]) backend[V] {
-	last := must(lru.New[key, []byte](lruEntries))
+	last := testrig.Must(lru.New[key, []byte](lruEntries))
 	return func(ctx context.Context, k key) (V, error) {
 		v, err := next(ctx, k)
 		if err == nil {
-			last.Add(k, must(json.Marshal(&v)))
+			last.Add(k, testrig.Must(json.Marshal(&v)))
 			return v, nil
 		}
 		data, ok := last.Get(k)

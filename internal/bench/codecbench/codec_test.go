@@ -13,6 +13,7 @@ import (
 
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/bench/shapes"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 
 // A contestant reuses its buffer if its API allows that, and is given a pointer
@@ -23,22 +24,15 @@ type contestant[T any] struct {
 	decode func(data []byte, v *T) error
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func contestants[T any](info gocql.TypeInfo) []contestant[T] {
 	var (
 		buf    []byte
 		buffer bytes.Buffer
 	)
-	ours := must(codec.New[T](nil))
+	ours := testrig.Must(codec.New[T](nil))
 	goccyEncoder := goccy.NewEncoder(&buffer)
 	goccyEncoder.SetEscapeHTML(false)
-	cborMode := must(cbor.EncOptions{Time: cbor.TimeUnix}.UserBufferEncMode())
+	cborMode := testrig.Must(cbor.EncOptions{Time: cbor.TimeUnix}.UserBufferEncMode())
 	return []contestant[T]{{
 		"lastgood",
 		func(v *T) (_ []byte, err error) {
@@ -95,7 +89,7 @@ func BenchmarkDecode(b *testing.B) {
 func encode[T any](b *testing.B, size string, v T, info gocql.TypeInfo) {
 	for _, c := range contestants[T](info) {
 		b.Run(size+"/"+c.name, func(b *testing.B) {
-			written := len(must(c.encode(&v)))
+			written := len(testrig.Must(c.encode(&v)))
 			b.ReportAllocs()
 			for b.Loop() {
 				if _, err := c.encode(&v); err != nil {
@@ -110,7 +104,7 @@ func encode[T any](b *testing.B, size string, v T, info gocql.TypeInfo) {
 func decode[T any](b *testing.B, size string, v T, info gocql.TypeInfo) {
 	for _, c := range contestants[T](info) {
 		b.Run(size+"/"+c.name, func(b *testing.B) {
-			data := bytes.Clone(must(c.encode(&v)))
+			data := bytes.Clone(testrig.Must(c.encode(&v)))
 			var out, zero T
 			b.ReportAllocs()
 			for b.Loop() {
@@ -132,7 +126,7 @@ func TestEveryContestantKeepsTheWholeValue(t *testing.T) {
 func keeps[T any](t *testing.T, want T, info gocql.TypeInfo) {
 	for _, c := range contestants[T](info) {
 		var got T
-		if err := c.decode(must(c.encode(&want)), &got); err != nil {
+		if err := c.decode(testrig.Must(c.encode(&want)), &got); err != nil {
 			t.Errorf("%s: %v", c.name, err)
 		} else if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s: %s", c.name, diff)

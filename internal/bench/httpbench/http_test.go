@@ -26,6 +26,7 @@ import (
 
 	"github.com/lastgood/lastgood/httpclient"
 	"github.com/lastgood/lastgood/internal/bench/measure"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store/sqlite"
 )
@@ -50,19 +51,19 @@ type contender struct {
 
 var lastgood = contender{"lastgood", func(b *testing.B, next http.RoundTripper) (http.RoundTripper, func()) {
 	db, err := sqlite.Open(filepath.Join(b.TempDir(), "bench.db"), nil)
-	check(b, err)
+	testrig.Check(b, err)
 	cache, err := middleware.New(db, &middleware.Options{MemoryBytes: 64 << 20})
-	check(b, err)
+	testrig.Check(b, err)
 	rt, err := httpclient.New(cache, "bench", middleware.Shared(), next, nil)
-	check(b, err)
-	check(b, cache.Init(b.Context()))
+	testrig.Check(b, err)
+	testrig.Check(b, cache.Init(b.Context()))
 	b.Cleanup(func() {
 		if skipped := cache.Stats().Methods["bench"].Skipped; len(skipped) > 0 {
 			b.Errorf("lastgood left work undone: %v", skipped)
 		}
-		check(b, cache.Close())
+		testrig.Check(b, cache.Close())
 	})
-	return rt, func() { check(b, cache.Flush(b.Context())) }
+	return rt, func() { testrig.Check(b, cache.Flush(b.Context())) }
 }}
 
 func peer(newCache func(*testing.B) httpcache.Cache) contender {
@@ -166,7 +167,7 @@ func newCaller(b *testing.B, rt http.RoundTripper, base string, size int) *calle
 	c := &caller{rt: rt, buf: make([]byte, 32<<10), size: size, n: rand.N(hotKeys)}
 	for i := range hotKeys {
 		req, err := http.NewRequestWithContext(context.Background(), http.MethodGet, base+"/v1/offers/"+strconv.Itoa(i)+"?lang=en", nil)
-		check(b, err)
+		testrig.Check(b, err)
 		req.Header.Set("Accept", "application/json")
 		req.Header.Set("User-Agent", "bench")
 		c.requests = append(c.requests, req)
@@ -193,14 +194,7 @@ func (c *caller) call() error {
 
 func (c *caller) warm(b *testing.B) {
 	for range hotKeys {
-		check(b, c.call())
-	}
-}
-
-func check(b *testing.B, err error) {
-	if err != nil {
-		b.Helper()
-		b.Fatal(err)
+		testrig.Check(b, c.call())
 	}
 }
 
@@ -231,7 +225,7 @@ func (s scenario) run(b *testing.B) {
 					})
 				} else {
 					for range b.N { //nolint:modernize // b.Loop would stop the clock before the flush
-						check(b, c.call())
+						testrig.Check(b, c.call())
 					}
 				}
 				flush()

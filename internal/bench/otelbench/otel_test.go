@@ -17,27 +17,21 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/otel"
 )
 
 func backend(context.Context, int) (string, error) { return "an answer", nil }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newCall(b *testing.B, observer *middleware.Observer, f func(context.Context, int) (string, error)) func(context.Context) {
-	cache := must(middleware.New(memstore.New(), &middleware.Options{MemoryBytes: 1 << 20, Observer: observer}))
+	cache := testrig.Must(middleware.New(memstore.New(), &middleware.Options{MemoryBytes: 1 << 20, Observer: observer}))
 	b.Cleanup(func() { _ = cache.Close() })
-	wrapped := must(middleware.NewMethod[int, string](cache, "offer", middleware.Shared(), nil)).Wrap(f)
+	wrapped := testrig.Must(middleware.NewMethod[int, string](cache, "offer", middleware.Shared(), nil)).Wrap(f)
 	if err := cache.Init(b.Context()); err != nil {
 		b.Fatal(err)
 	}
-	return func(ctx context.Context) { must(wrapped(ctx, 1)) }
+	return func(ctx context.Context) { testrig.Must(wrapped(ctx, 1)) }
 }
 
 func BenchmarkUnsampled(b *testing.B) { run(b, sdktrace.NeverSample()) }
@@ -59,7 +53,7 @@ func run(b *testing.B, sampler sdktrace.Sampler) {
 	}
 	observed := func(meters metric.MeterProvider) func(*testing.B) func(context.Context) {
 		return func(b *testing.B) func(context.Context) {
-			return newCall(b, must(otel.New(&otel.Options{TracerProvider: tracers, MeterProvider: meters})), backend)
+			return newCall(b, testrig.Must(otel.New(&otel.Options{TracerProvider: tracers, MeterProvider: meters})), backend)
 		}
 	}
 

@@ -15,14 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
-)
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
+	"github.com/lastgood/lastgood/internal/testing/testrig"
+)
 
 // serve returns the URL of a server that gives every request one answer.
 func serve(t *testing.T, status int, body string, headers ...string) string {
@@ -42,7 +37,7 @@ func serve(t *testing.T, status int, body string, headers ...string) string {
 
 func getRepository(ctx context.Context, url string) (*github.Repository, error) {
 	url += "/"
-	repository, _, err := must(github.NewClient(github.WithURLs(&url, &url))).Repositories.Get(ctx, "o", "r")
+	repository, _, err := testrig.Must(github.NewClient(github.WithURLs(&url, &url))).Repositories.Get(ctx, "o", "r")
 	return repository, err
 }
 
@@ -67,7 +62,7 @@ func getPod(ctx context.Context, url string) (*corev1.Pod, error) {
 	if err := corev1.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	client := must(rest.RESTClientFor(&rest.Config{Host: url, APIPath: "/api", ContentConfig: rest.ContentConfig{
+	client := testrig.Must(rest.RESTClientFor(&rest.Config{Host: url, APIPath: "/api", ContentConfig: rest.ContentConfig{
 		GroupVersion: &corev1.SchemeGroupVersion, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
 	}}))
 	pod := new(corev1.Pod)

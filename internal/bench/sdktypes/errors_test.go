@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -73,11 +74,11 @@ func TestGRPCErrorsAreClassified(t *testing.T) {
 		codes.PermissionDenied: middleware.OutcomeGone, codes.NotFound: middleware.OutcomeGone, codes.InvalidArgument: middleware.OutcomeRejected,
 		codes.ResourceExhausted: middleware.OutcomeThrottled, codes.Unavailable: middleware.OutcomeOutage,
 	} {
-		listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+		listener := testrig.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 		server := grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error { return status.Error(code, "no") }))
 		go server.Serve(listener) //nolint:errcheck // the call below fails if this does
 		t.Cleanup(server.Stop)
-		conn := must(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
+		conn := testrig.Must(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
 		t.Cleanup(func() { _ = conn.Close() })
 		classifies(t, conn.Invoke(t.Context(), "/bank.Accounts/Get", &emptypb.Empty{}, &emptypb.Empty{}), want)
 	}

@@ -30,6 +30,7 @@ import (
 
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/codec/protobuf"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store/sqlite"
 )
@@ -110,8 +111,8 @@ func release[T any](t *testing.T, path string, v T, options *codec.Options) (ser
 	t.Helper()
 	var out bytes.Buffer
 	for _, backendErr := range []error{nil, errDown} {
-		cache := must(middleware.New(must(sqlite.Open(path, nil)), &middleware.Options{Logger: slog.New(slog.NewTextHandler(&out, nil))}))
-		method := must(middleware.NewMethod[string, T](cache, "get", middleware.Shared(), &middleware.MethodOptions{Value: options}))
+		cache := testrig.Must(middleware.New(testrig.Must(sqlite.Open(path, nil)), &middleware.Options{Logger: slog.New(slog.NewTextHandler(&out, nil))}))
+		method := testrig.Must(middleware.NewMethod[string, T](cache, "get", middleware.Shared(), &middleware.MethodOptions{Value: options}))
 		if err := cache.Init(t.Context()); err != nil {
 			t.Fatal(err)
 		}
@@ -161,13 +162,13 @@ func TestGitHub(t *testing.T) {
 	survives(t, newFile(t), filled[github.Repository](4), nil)
 	survives(t, newFile(t), filled[github.Issue](4), nil)
 	const body = `{"id":1,"name":"r","owner":{"login":"o"},"created_at":"2020-01-02T03:04:05Z","topics":[],"custom_properties":{"team":["a"]}}`
-	survives(t, newFile(t), must(getRepository(t.Context(), serve(t, 200, body))), nil)
+	survives(t, newFile(t), testrig.Must(getRepository(t.Context(), serve(t, 200, body))), nil)
 }
 
 func TestStripe(t *testing.T) {
 	survives(t, newFile(t), filled[stripe.Customer](5), nil)
 	const body = `{"id":"cus_1","object":"customer","balance":-500,"metadata":{"a":"b"},"default_source":"card_1","address":{"city":"Leeds"}}`
-	needs(t, must(getCustomer(t.Context(), serve(t, 200, body))),
+	needs(t, testrig.Must(getCustomer(t.Context(), serve(t, 200, body))),
 		`codec.Include[stripe.APIResponse]("duration")`, codec.Include[stripe.APIResponse]("duration"))
 }
 
@@ -178,14 +179,14 @@ func TestKubernetes(t *testing.T) {
 			"spec":{"containers":[{"name":"c","resources":{"limits":{"cpu":"500m","memory":"1Gi"}},"livenessProbe":{"httpGet":{"port":"web"}}}]}}`
 	)
 	needs(t, filled[corev1.Pod](12), line, codec.Encode[resource.Quantity](codec.JSON))
-	needs(t, must(getPod(t.Context(), serve(t, 200, body))), line, codec.Encode[resource.Quantity](codec.JSON))
+	needs(t, testrig.Must(getPod(t.Context(), serve(t, 200, body))), line, codec.Encode[resource.Quantity](codec.JSON))
 }
 
 func TestS3(t *testing.T) {
 	survives(t, newFile(t), filled[s3.ListObjectsV2Output](6), nil)
 	survives(t, newFile(t), filled[s3.HeadObjectOutput](6), nil)
 	const body = `<ListBucketResult><Name>b</Name><Contents><Key>k</Key><LastModified>2020-01-02T03:04:05.000Z</LastModified><Size>7</Size></Contents></ListBucketResult>`
-	needs(t, must(listObjects(t.Context(), serve(t, 200, body))),
+	needs(t, testrig.Must(listObjects(t.Context(), serve(t, 200, body))),
 		`codec.Skip[middleware.Metadata]("values")`, codec.Skip[smithy.Metadata]("values"), cmpopts.IgnoreTypes(smithy.Metadata{}))
 }
 
@@ -194,7 +195,7 @@ func TestProtobufWithAOneof(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "Encodings: []codec.Encoding{protobuf.Encoding{}}") {
 		t.Errorf("got %v", err)
 	}
-	v := must(structpb.NewValue(map[string]any{"a": []any{1.5, "x", nil, false}}))
+	v := testrig.Must(structpb.NewValue(map[string]any{"a": []any{1.5, "x", nil, false}}))
 	survives(t, newFile(t), v, &codec.Options{Encodings: []codec.Encoding{protobuf.Encoding{}}})
 }
 
@@ -221,7 +222,7 @@ type row struct {
 func TestDatabaseRow(t *testing.T) {
 	survives(t, newFile(t), []row{*filled[row](4), {}, {Amount: decimal.RequireFromString("-123456789012345678901234567890.10")}}, nil)
 
-	layout := must(codec.New[row](nil)).Layout()
+	layout := testrig.Must(codec.New[row](nil)).Layout()
 	cql := codec.NewPlan(codec.Catalog{}, []codec.Method{{Table: "t", Key: layout, Value: layout}}).String()
 	if !strings.Contains(cql, `"id" uuid`) || !strings.Contains(cql, `"amount" decimal`) {
 		t.Errorf("the schema lacks the native types:\n%s", cql)

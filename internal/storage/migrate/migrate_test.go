@@ -14,6 +14,7 @@ import (
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/storage/migrate"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/store"
 	"github.com/lastgood/lastgood/store/sqlite"
 )
@@ -35,15 +36,8 @@ type (
 	}
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func method[T any](table string) codec.Method {
-	return codec.Method{Table: table, Key: must(codec.NewKey[string](nil)).Layout(), Value: must(codec.New[T](nil)).Layout()}
+	return codec.Method{Table: table, Key: testrig.Must(codec.NewKey[string](nil)).Layout(), Value: testrig.Must(codec.New[T](nil)).Layout()}
 }
 
 var (
@@ -91,19 +85,19 @@ func succeed(t *testing.T, s store.Store, methods []codec.Method, noDDL bool) []
 // pass stores v as one release, and reads it as another.
 func pass[R, W any](t *testing.T, s store.Store, table string, b *codec.Binding, v W) R {
 	t.Helper()
-	value := must(b.Convert(nil, string(must(must(codec.New[W](nil)).Append(nil, v)))))
+	value := testrig.Must(b.Convert(nil, string(testrig.Must(testrig.Must(codec.New[W](nil)).Append(nil, v)))))
 	key := store.Key{Partition: fmt.Appendf(nil, "%T", v)}
 	put := store.Mutation{Op: store.Put, Table: table, Key: key, Stamp: 1, Cell: codec.Cell{Layout: b.Layout().ID(), Value: value}.Append(nil)}
 	if errs := s.Write(t.Context(), []store.Mutation{put}); errs != nil {
 		t.Fatal(errs)
 	}
-	cell := must(codec.ParseCell(must(s.Get(t.Context(), table, []store.Key{key}))[0].Cell))
-	reader := must(must(codec.New[R](nil)).Reader(must(migrate.Layout(t.Context(), s, table, cell.Layout))))
-	return must(reader.Decode(string(cell.Value)))
+	cell := testrig.Must(codec.ParseCell(testrig.Must(s.Get(t.Context(), table, []store.Key{key}))[0].Cell))
+	reader := testrig.Must(testrig.Must(codec.New[R](nil)).Reader(testrig.Must(migrate.Layout(t.Context(), s, table, cell.Layout))))
+	return testrig.Must(reader.Decode(string(cell.Value)))
 }
 
 func TestReleasesRunSideBySideOnTheEmbeddedStore(t *testing.T) {
-	s := must(sqlite.Open(filepath.Join(t.TempDir(), "cache.db"), nil))
+	s := testrig.Must(sqlite.Open(filepath.Join(t.TempDir(), "cache.db"), nil))
 	t.Cleanup(func() { _ = s.Close() })
 	before, after := succeed(t, s, v1, false), succeed(t, s, v2, false)
 	if got := pass[accountV2](t, s, "account", before[0].binding, account{1, person{"a"}}); got != (accountV2{personV2{"", "a"}, 1, nil}) {
@@ -183,7 +177,7 @@ func TestACrashBetweenAnyTwoStepsLeadsToTheSameSchema(t *testing.T) {
 			}
 			succeed(t, s, methods, false)
 		}
-		if diff := cmp.Diff(must(whole.Schema(t.Context())), must(s.Schema(t.Context()))); diff != "" {
+		if diff := cmp.Diff(testrig.Must(whole.Schema(t.Context())), testrig.Must(s.Schema(t.Context()))); diff != "" {
 			t.Errorf("after a crash at change %d:\n%s", left, diff)
 		}
 	}
@@ -193,7 +187,7 @@ func TestEachMethodStartsAsSoonAsItsStepsAreDone(t *testing.T) {
 	s := memstore.New()
 	var tables []int
 	err := migrate.Run(t.Context(), s, v2, false, func(int, *codec.Binding, error) {
-		tables = append(tables, len(must(s.Schema(t.Context())).Tables))
+		tables = append(tables, len(testrig.Must(s.Schema(t.Context())).Tables))
 	})
 	if diff := cmp.Diff([]int{2, 3, 4}, tables); err != nil || diff != "" {
 		t.Error(err, diff)
@@ -221,7 +215,7 @@ func TestInstancesOfTwoReleasesStartTogether(t *testing.T) {
 func TestNoDDLRefusesUntilThePrintedPlanHasBeenRun(t *testing.T) {
 	s := memstore.New()
 	for _, methods := range [][]codec.Method{v1, v2} {
-		plan := must(migrate.Plan(t.Context(), s, methods))
+		plan := testrig.Must(migrate.Plan(t.Context(), s, methods))
 		locks := s.Calls(memstore.Lock)
 		out, _ := run(t, s, methods, true)
 		for i, o := range out {
@@ -234,7 +228,7 @@ func TestNoDDLRefusesUntilThePrintedPlanHasBeenRun(t *testing.T) {
 				}
 			}
 		}
-		lock := must(s.Lock(t.Context()))
+		lock := testrig.Must(s.Lock(t.Context()))
 		for _, step := range plan.Steps {
 			if err := lock.Apply(t.Context(), step); err != nil {
 				t.Fatal(err)
@@ -253,7 +247,7 @@ func TestPlanWarnsAndChangesNothing(t *testing.T) {
 	s := memstore.New()
 	succeed(t, s, v1, false)
 	s.Fail(errors.New("not allowed"), memstore.Lock, memstore.Write)
-	got := must(migrate.Plan(t.Context(), s, []codec.Method{method[int]("account"), method[struct{ Name, City string }]("person")})).String()
+	got := testrig.Must(migrate.Plan(t.Context(), s, []codec.Method{method[int]("account"), method[struct{ Name, City string }]("person")})).String()
 	for _, want := range []string{"-- refused: account: field value", "-- warning: person: would stop serving stored answers: value.city is new", `ADD "city" text;`} {
 		if !strings.Contains(got, want) {
 			t.Errorf("the plan lacks %q:\n%s", want, got)
@@ -268,7 +262,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	}
 	succeed(t, s, nil, false)
 	partition := []byte("schema/format")
-	if got := must(s.Get(t.Context(), store.Catalog, []store.Key{{Partition: partition, Row: []byte{0, 0, 0, 1}}})); string(got[0].Cell) != "1" {
+	if got := testrig.Must(s.Get(t.Context(), store.Catalog, []store.Key{{Partition: partition, Row: []byte{0, 0, 0, 1}}})); string(got[0].Cell) != "1" {
 		t.Errorf("the format is %q", got[0].Cell)
 	}
 	s.Write(t.Context(), []store.Mutation{{Op: store.Put, Table: store.Catalog, Key: store.Key{Partition: partition, Row: []byte{0, 0, 0, 2}}, Stamp: 1, Cell: []byte("2")}})

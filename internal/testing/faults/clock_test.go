@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -24,7 +25,7 @@ type histories struct {
 var itemTime = time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func (s *service) histories() histories {
-	return histories{s, must(middleware.NewInterval[string](s.cache, "histories", perUser, func(int) time.Time { return itemTime }, nil))}
+	return histories{s, testrig.Must(middleware.NewInterval[string](s.cache, "histories", perUser, func(int) time.Time { return itemTime }, nil))}
 }
 
 // ask saves a version, or for 0 returns the stored one.
@@ -56,7 +57,7 @@ func TestAnswersFromBeforeTheClockSteppedBackDoNotOutliveNewerOnes(t *testing.T)
 			h.ask("ann", "replaced", 1)
 			h.ask("ann", "forgotten", 1)
 			h.ask("erased", "a", 1)
-			check(t, s.cache.Close())
+			testrig.Check(t, s.cache.Close())
 		})
 		synctest.Test(t, func(t *testing.T) {
 			s := start(t, db, opts)
@@ -67,7 +68,7 @@ func TestAnswersFromBeforeTheClockSteppedBackDoNotOutliveNewerOnes(t *testing.T)
 			s.save("new", 2, 10)
 			s.gone("gone")
 			h.ask("ann", "replaced", 2)
-			check(t, errors.Join(
+			testrig.Check(t, errors.Join(
 				s.records.Forget(t.Context(), "forgotten"),
 				h.method.Forget(context.WithValue(t.Context(), userKey{}, "ann"), "forgotten"),
 				s.cache.EraseUser(t.Context(), "erased"),

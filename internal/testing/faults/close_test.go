@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -55,7 +56,7 @@ func TestCloseRacingWithCallsKeepsEveryAcceptedWrite(t *testing.T) {
 			s.save("after", 1, 10)
 			stop()
 			callers.Wait()
-			check(t, err)
+			testrig.Check(t, err)
 			if s.stats().Skipped["closed"] == 0 {
 				t.Error("an answer after Close was not counted")
 			}
@@ -66,7 +67,7 @@ func TestCloseRacingWithCallsKeepsEveryAcceptedWrite(t *testing.T) {
 					t.Fatalf("round %d: key %d has version %d, but %d came before Close", round, i, got, want)
 				}
 			}
-			check(t, s.cache.Close())
+			testrig.Check(t, s.cache.Close())
 		}
 		wantNoGoroutines(t)
 	})

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -60,7 +61,7 @@ func TestACorruptRowIsACountedMissUntilTheNextGoodAnswer(t *testing.T) {
 			put.Stamp++
 			// Cassandra refuses damage that breaks the cell's type, and mends some.
 			refusal := errors.Join(db.Store.Write(t.Context(), []store.Mutation{put})...)
-			if refusal == nil && bytes.Equal(must(db.Get(t.Context(), put.Table, []store.Key{put.Key}))[0].Cell, sound) {
+			if refusal == nil && bytes.Equal(testrig.Must(db.Get(t.Context(), put.Table, []store.Key{put.Key}))[0].Cell, sound) {
 				t.Logf("the store mended %x", put.Cell)
 			} else if refusal == nil {
 				planted++
@@ -85,8 +86,8 @@ func TestADamagedFileNeverGivesAWrongAnswer(t *testing.T) {
 	for key := range keys {
 		s.save(fmt.Sprint(key), 1, 20)
 	}
-	check(t, s.cache.Close())
-	sound := must(os.ReadFile(path))
+	testrig.Check(t, s.cache.Close())
+	sound := testrig.Must(os.ReadFile(path))
 
 	rng := rand.New(rand.NewPCG(1, 1))
 	var refused, served, missed int
@@ -100,7 +101,7 @@ func TestADamagedFileNeverGivesAWrongAnswer(t *testing.T) {
 			}
 		}
 		path := teststore.SQLite(t)
-		check(t, os.WriteFile(path, file, 0o600))
+		testrig.Check(t, os.WriteFile(path, file, 0o600))
 		db, err := sqlite.Open(path, nil)
 		if err != nil {
 			refused++

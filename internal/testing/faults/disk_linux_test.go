@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -65,14 +66,14 @@ func TestTheEmbeddedStoreSurvivesAFileSizeLimit(t *testing.T) {
 		return
 	}
 	var usual syscall.Rlimit
-	check(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
+	testrig.Check(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
 	path := teststore.SQLite(t)
 	survivesAFullDisk(t, path, func() {
 		// Part of the next transaction fits.
-		size := must(os.Stat(path+"-wal")).Size() + 10<<10
-		check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: uint64(size), Max: usual.Max}))
+		size := testrig.Must(os.Stat(path+"-wal")).Size() + 10<<10
+		testrig.Check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: uint64(size), Max: usual.Max}))
 	}, func() {
-		check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual))
+		testrig.Check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual))
 	}, "disk I/O error")
 }
 
@@ -101,5 +102,5 @@ func TestTheEmbeddedStoreSurvivesAFullDisk(t *testing.T) {
 		if err := os.WriteFile(ballast, make([]byte, 16<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("the disk is not full: %v", err)
 		}
-	}, func() { check(t, os.Remove(ballast)) }, "disk is full")
+	}, func() { testrig.Check(t, os.Remove(ballast)) }, "disk is full")
 }

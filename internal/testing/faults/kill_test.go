@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -33,8 +34,8 @@ func writeUntilKilled(t *testing.T, location string, version int) {
 func killWriter(t *testing.T, test, location string, first int, after time.Duration) (flushed int) {
 	cmd := child(t, test, fmt.Sprint(first, " ", location))
 	var output strings.Builder
-	lines := bufio.NewScanner(must(cmd.StdoutPipe()))
-	check(t, cmd.Start())
+	lines := bufio.NewScanner(testrig.Must(cmd.StdoutPipe()))
+	testrig.Check(t, cmd.Start())
 	for lines.Scan() {
 		output.WriteString(lines.Text() + "\n")
 		if _, err := fmt.Sscanf(lines.Text(), "flushed %d", &flushed); err == nil && flushed == first+1 {
@@ -51,7 +52,7 @@ func TestAKilledProcessLosesNothingFlushedAndTearsNothing(t *testing.T) {
 	if role() != "" {
 		var first int
 		number, location, _ := strings.Cut(role(), " ")
-		must(fmt.Sscan(number, &first))
+		testrig.Must(fmt.Sscan(number, &first))
 		writeUntilKilled(t, location, first)
 		return
 	}
@@ -76,7 +77,7 @@ func TestAKilledProcessLosesNothingFlushedAndTearsNothing(t *testing.T) {
 				partWay++
 			}
 			s.want(fmt.Sprint("added by ", flushed-1), 0)
-			check(t, s.cache.Close())
+			testrig.Check(t, s.cache.Close())
 		}
 		t.Logf("%d of %d kills left a version stored that Flush had not yet confirmed", partWay, kills)
 	})

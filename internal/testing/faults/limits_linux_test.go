@@ -18,6 +18,7 @@ import (
 
 	"github.com/lastgood/lastgood/httpclient"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -41,9 +42,9 @@ func capped(t *testing.T) bool {
 	}
 	runtime.GOMAXPROCS(2) // threads' stacks count too
 	var dataPages, other uint64
-	must(fmt.Sscan(string(must(os.ReadFile("/proc/self/statm"))), &other, &other, &other, &other, &other, &dataPages))
+	testrig.Must(fmt.Sscan(string(testrig.Must(os.ReadFile("/proc/self/statm"))), &other, &other, &other, &other, &other, &dataPages))
 	limit := dataPages*uint64(os.Getpagesize()) + memoryCap
-	check(t, syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: limit, Max: limit}))
+	testrig.Check(t, syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: limit, Max: limit}))
 	return true
 }
 
@@ -89,7 +90,7 @@ func TestAValueOrKeyPastItsLimitIsRefusedInBoundedMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, memstore.New(), middleware.Options{})
-			trees := must(middleware.NewMethod[*tree, *tree](s.cache, "trees", middleware.Shared(), nil))
+			trees := testrig.Must(middleware.NewMethod[*tree, *tree](s.cache, "trees", middleware.Shared(), nil))
 			got, _, err := trees.Do(t.Context(), test.key, func(context.Context, *tree) (*tree, error) { return test.value, nil })
 			if skipped := s.cache.Stats().Methods["trees"].Skipped; got != test.value || err != nil || skipped[test.reason] != 1 {
 				t.Errorf("got error %v and counts %v, want the backend's answer and one %s", err, skipped, test.reason)
@@ -120,7 +121,7 @@ func TestAFullQueueDropsAnswersInBoundedMemory(t *testing.T) {
 			answer := newRecord("", 1, test.size)
 			for key := range test.answers {
 				_, _, err := s.records.Do(t.Context(), fmt.Sprint(key), func(context.Context, string) (record, error) { return answer, nil })
-				check(t, err)
+				testrig.Check(t, err)
 			}
 			stats := s.cache.Stats()
 			if dropped := s.stats().Skipped["queue_full"]; dropped == 0 || int(dropped)+stats.QueuedWrites != test.answers || stats.QueueBytes > 64<<20 {
@@ -136,10 +137,10 @@ type roundTripper func(*http.Request) *http.Response
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req), nil }
 
 func get(t *testing.T, rt http.RoundTripper, url string) (bytes int64) {
-	resp, err := rt.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)))
-	check(t, err)
+	resp, err := rt.RoundTrip(testrig.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)))
+	testrig.Check(t, err)
 	defer resp.Body.Close()
-	return must(io.Copy(io.Discard, resp.Body))
+	return testrig.Must(io.Copy(io.Discard, resp.Body))
 }
 
 func TestHostsPastTheLimitTakeNoMoreMemory(t *testing.T) {
@@ -150,7 +151,7 @@ func TestHostsPastTheLimitTakeNoMoreMemory(t *testing.T) {
 
 func visitHosts(t *testing.T) {
 	// The requests go no further than this func, and a 400 stores nothing.
-	rt := must(httpclient.New(start(t, memstore.New(), middleware.Options{ReadinessSamples: -1}).cache, "web", middleware.Shared(),
+	rt := testrig.Must(httpclient.New(start(t, memstore.New(), middleware.Options{ReadinessSamples: -1}).cache, "web", middleware.Shared(),
 		roundTripper(func(*http.Request) *http.Response {
 			return &http.Response{StatusCode: http.StatusBadRequest, Header: http.Header{}, Body: http.NoBody}
 		}), nil))
@@ -173,7 +174,7 @@ func TestABodyPastTheLimitIsPassedOnInBoundedMemory(t *testing.T) {
 	}
 	const size = 2 * memoryCap
 	s := start(t, memstore.New(), middleware.Options{})
-	rt := must(httpclient.New(s.cache, "web", middleware.Shared(), roundTripper(func(*http.Request) *http.Response {
+	rt := testrig.Must(httpclient.New(s.cache, "web", middleware.Shared(), roundTripper(func(*http.Request) *http.Response {
 		body := io.NopCloser(io.LimitReader(rand.NewChaCha8([32]byte{}), size))
 		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: body, ContentLength: -1}
 	}), &httpclient.Options{MaxBodyTime: patience, Timeout: 2 * patience}))

@@ -11,6 +11,7 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/lastgood/lastgood/cassandra"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
@@ -37,7 +38,7 @@ type proxy struct {
 }
 
 func newProxy(t *testing.T) *proxy {
-	p := &proxy{listener: must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))}
+	p := &proxy{listener: testrig.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))}
 	p.changed.L = &p.mu
 	p.running.Go(func() {
 		for {
@@ -57,7 +58,7 @@ func newProxy(t *testing.T) *proxy {
 }
 
 func (p *proxy) open(location string) store.Store {
-	return must(cassandra.Open(location, &cassandra.Options{Configure: func(c *gocql.ClusterConfig) { c.Dialer = p }}))
+	return testrig.Must(cassandra.Open(location, &cassandra.Options{Configure: func(c *gocql.ClusterConfig) { c.Dialer = p }}))
 }
 
 func (p *proxy) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
@@ -158,8 +159,8 @@ func TestCallsGoOnWhileCassandraCannotBeReached(t *testing.T) {
 			p.set(fault)
 			s.save("lost", 4, 100)
 			wantWords(t, s.cache.Close(), "lost 1 answers")
-			check(t, patient.cache.Close())
-			check(t, reader.cache.Close())
+			testrig.Check(t, patient.cache.Close())
+			testrig.Check(t, reader.cache.Close())
 			wantNoGoroutines(t)
 		})
 	}

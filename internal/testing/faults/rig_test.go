@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/testing/testlog"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -56,12 +56,12 @@ type service struct {
 	*testing.T
 	cache   *middleware.Cache
 	records *middleware.Method[string, record]
-	log     *testlog.Buffer
+	log     *testrig.Log
 }
 
 func start(t *testing.T, db store.Store, opts middleware.Options) *service {
 	t.Helper()
-	s := &service{T: t, log: &testlog.Buffer{}}
+	s := &service{T: t, log: &testrig.Log{}}
 	opts.Logger = slog.New(slog.NewTextHandler(s.log, nil))
 	if opts.ReadTimeout == 0 {
 		opts.ReadTimeout = patience
@@ -69,9 +69,9 @@ func start(t *testing.T, db store.Store, opts middleware.Options) *service {
 	if opts.CloseTimeout == 0 {
 		opts.CloseTimeout = patience
 	}
-	s.cache = must(middleware.New(db, &opts))
+	s.cache = testrig.Must(middleware.New(db, &opts))
 	t.Cleanup(func() { _ = s.cache.Close() })
-	s.records = must(middleware.NewMethod[string, record](s.cache, "records", middleware.Shared(), nil))
+	s.records = testrig.Must(middleware.NewMethod[string, record](s.cache, "records", middleware.Shared(), nil))
 	return s
 }
 
@@ -117,24 +117,10 @@ func (s *service) flushWithin(limit time.Duration) error {
 
 func (s *service) flush() {
 	s.Helper()
-	check(s.T, s.flushWithin(patience))
+	testrig.Check(s.T, s.flushWithin(patience))
 }
 
 func (s *service) stats() middleware.MethodStats { return s.cache.Stats().Methods["records"] }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantWords(t *testing.T, got any, words ...string) {
 	t.Helper()
@@ -150,7 +136,7 @@ const childVariable = "LASTGOOD_FAULTS_CHILD"
 // child returns a command that runs one test again, in which role returns arg.
 func child(t *testing.T, test, arg string) *exec.Cmd {
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(test), "/", "$/^") + "$"
-	cmd := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run", pattern, "-test.timeout", "3m", "-test.v")
+	cmd := exec.CommandContext(t.Context(), testrig.Must(os.Executable()), "-test.run", pattern, "-test.timeout", "3m", "-test.v")
 	cmd.Env = append(os.Environ(), childVariable+"="+arg)
 	return cmd
 }

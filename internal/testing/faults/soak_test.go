@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -70,12 +71,12 @@ func TestSoakKeepsMemoryFlatAndLeaksNoGoroutine(t *testing.T) {
 		// At the default rate the rings of samples would take most of the run to fill.
 		s := start(t, teststore.Open(t, location), middleware.Options{MemoryBytes: 2 << 20, ReadinessSamples: 4096})
 		h := s.histories()
-		slow := must(middleware.NewMethod[string, record](s.cache, "slow", perUser, &middleware.MethodOptions{
+		slow := testrig.Must(middleware.NewMethod[string, record](s.cache, "slow", perUser, &middleware.MethodOptions{
 			Timeout: 100 * time.Millisecond, SoftTimeout: 10 * time.Millisecond, Retention: time.Minute, RefreshAfter: time.Second,
-			Breaker: must(breaker.New(&breaker.Options{MaxOpenFor: time.Second})),
+			Breaker: testrig.Must(breaker.New(&breaker.Options{MaxOpenFor: time.Second})),
 		}))
-		check(t, s.cache.Init(t.Context()))
-		check(t, s.cache.SetMode(t.Context(), "slow", middleware.ModeReversed, *soak/3))
+		testrig.Check(t, s.cache.Init(t.Context()))
+		testrig.Check(t, s.cache.SetMode(t.Context(), "slow", middleware.ModeReversed, *soak/3))
 		services = append(services, s)
 		for range callers {
 			running.Go(func() {
@@ -94,7 +95,7 @@ func TestSoakKeepsMemoryFlatAndLeaksNoGoroutine(t *testing.T) {
 		t.Logf("%5.0f s: %7d calls, live heap %5.2f MB, %d goroutines", time.Since(began).Seconds(), calls.Load(), float64(heaps[len(heaps)-1])/1e6, runtime.NumGoroutine())
 	}
 	running.Wait()
-	check(t, errors.Join(services[0].cache.Close(), services[1].cache.Close()))
+	testrig.Check(t, errors.Join(services[0].cache.Close(), services[1].cache.Close()))
 	wantNoGoroutines(t)
 	t.Logf("%d goroutines before, and %d after", goroutinesBefore, runtime.NumGoroutine())
 

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lastgood/lastgood/httpclient"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -115,13 +116,13 @@ func eachBank(t *testing.T, open func() store.Store, use func(*bank)) {
 		{Secret: secret, EncryptionKeys: [][]byte{bytes.Repeat([]byte{7}, 32)}},
 	} {
 		opts.ReadinessSamples, opts.Logger = -1, slog.New(slog.NewTextHandler(t.Output(), nil))
-		b := &bank{T: t, prefix: []string{"plain_", "sealed_"}[i], cache: must(middleware.New(open(), &opts))}
-		t.Cleanup(func() { check(t, b.cache.Close()) })
-		b.offers = must(middleware.NewMethod[offerKey, offer](b.cache, b.prefix+"offers", middleware.Shared(), nil))
-		b.balances = must(middleware.NewMethod[string, int64](b.cache, b.prefix+"balances", perUser, nil))
-		b.prices = must(middleware.NewBatch[int, string](b.cache, b.prefix+"prices", middleware.Shared(), nil))
-		b.payments = must(middleware.NewInterval[string](b.cache, b.prefix+"payments", perUser, func(p payment) time.Time { return p.At }, nil))
-		b.web = must(httpclient.New(b.cache, b.prefix+"web", middleware.Shared(), roundTripper(b.serve), nil))
+		b := &bank{T: t, prefix: []string{"plain_", "sealed_"}[i], cache: testrig.Must(middleware.New(open(), &opts))}
+		t.Cleanup(func() { testrig.Check(t, b.cache.Close()) })
+		b.offers = testrig.Must(middleware.NewMethod[offerKey, offer](b.cache, b.prefix+"offers", middleware.Shared(), nil))
+		b.balances = testrig.Must(middleware.NewMethod[string, int64](b.cache, b.prefix+"balances", perUser, nil))
+		b.prices = testrig.Must(middleware.NewBatch[int, string](b.cache, b.prefix+"prices", middleware.Shared(), nil))
+		b.payments = testrig.Must(middleware.NewInterval[string](b.cache, b.prefix+"payments", perUser, func(p payment) time.Time { return p.At }, nil))
+		b.web = testrig.Must(httpclient.New(b.cache, b.prefix+"web", middleware.Shared(), roundTripper(b.serve), nil))
 		use(b)
 	}
 }
@@ -178,7 +179,7 @@ func (b *bank) history(user, account string, items []payment) entry {
 
 func (b *bank) page(language string) entry {
 	return entry{"page in " + language, `200 application/json "v1" {"language":"` + language + `"}`, func() (any, middleware.Result, error) {
-		req := must(http.NewRequestWithContext(b.Context(), http.MethodGet, "https://bank.invalid/rates?day=1", nil))
+		req := testrig.Must(http.NewRequestWithContext(b.Context(), http.MethodGet, "https://bank.invalid/rates?day=1", nil))
 		req.Header.Set("Accept-Language", language)
 		resp, err := b.web.RoundTrip(req)
 		if err != nil {
@@ -215,7 +216,7 @@ func writeFormat1(t *testing.T, open func() store.Store) {
 	ctx := t.Context()
 	var banks []*bank
 	eachBank(t, open, func(b *bank) {
-		check(t, b.cache.Init(ctx))
+		testrig.Check(t, b.cache.Init(ctx))
 		b.up, banks = true, append(banks, b)
 	})
 	at := func(when time.Time, entries func(*bank) []entry) {
@@ -223,17 +224,17 @@ func writeFormat1(t *testing.T, open func() store.Store) {
 		for _, b := range banks {
 			for _, e := range entries(b) {
 				_, _, err := e.call()
-				check(t, err)
+				testrig.Check(t, err)
 			}
 		}
 		for _, b := range banks {
-			check(t, b.cache.Flush(ctx))
+			testrig.Check(t, b.cache.Flush(ctx))
 		}
 	}
 	at(purgedAt, func(b *bank) []entry { return append(b.deleted(), b.purged()) })
 	at(answeredAt, (*bank).kept)
 	for _, b := range banks {
-		check(t, errors.Join(
+		testrig.Check(t, errors.Join(
 			b.offers.Forget(ctx, offerKey{"forgotten", 1}),
 			b.payments.Forget(b.as("ann"), "forgotten"),
 			b.cache.EraseUser(ctx, "erased"),
@@ -274,11 +275,11 @@ func readFormat1(t *testing.T, open func() store.Store) {
 	var banks []*bank
 	eachBank(t, open, func(b *bank) {
 		banks = append(banks, b)
-		plan := must(b.cache.Plan(ctx))
+		plan := testrig.Must(b.cache.Plan(ctx))
 		if len(plan.Steps) > 0 || len(plan.Warnings) > 0 || plan.Err() != nil {
 			t.Errorf("this release would change the store:\n%v", plan)
 		}
-		check(t, b.cache.Init(ctx))
+		testrig.Check(t, b.cache.Init(ctx))
 		for _, e := range b.kept() {
 			b.wantServed(e, time.Since(answeredAt))
 		}
@@ -288,7 +289,7 @@ func readFormat1(t *testing.T, open func() store.Store) {
 		if mode, purged := stats[b.prefix+"prices"].Mode, stats[b.prefix+"offers"].Unusable["purged"]; mode != middleware.ModeReversed || purged != 1 {
 			t.Errorf("%s: the mode is %s, and %d answers were found purged", b.prefix, mode, purged)
 		}
-		if listed := len(must(b.cache.Status(ctx))); listed != 2*len(stats) {
+		if listed := len(testrig.Must(b.cache.Status(ctx))); listed != 2*len(stats) {
 			t.Errorf("the catalogue lists %d methods, want %d", listed, 2*len(stats))
 		}
 	})
@@ -300,10 +301,10 @@ func readFormat1(t *testing.T, open func() store.Store) {
 		_, _, err := newer.call()
 		b.up = false
 		saved := time.Now()
-		check(t, errors.Join(err, b.cache.Flush(ctx)))
+		testrig.Check(t, errors.Join(err, b.cache.Flush(ctx)))
 		b.wantServed(newer, time.Since(saved))
 	}
-	check(t, banks[0].cache.EraseUser(ctx, "ann"))
+	testrig.Check(t, banks[0].cache.EraseUser(ctx, "ann"))
 	for _, b := range banks {
 		b.wantMissing(b.balance("ann", 0), b.history("ann", "quiet", nil))
 	}

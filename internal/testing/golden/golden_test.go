@@ -16,6 +16,7 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/lastgood/lastgood/internal/testing/localnode"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/store"
 )
@@ -34,7 +35,7 @@ func wanted(t *testing.T, path string) bool {
 	if _, err := os.Stat(path); !*generate || !errors.Is(err, fs.ErrNotExist) {
 		return false
 	}
-	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testrig.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	return true
 }
 
@@ -53,7 +54,7 @@ func TestTheEmbeddedStoreOfFormat1OpensWhole(t *testing.T) {
 }
 
 func copyFile(t *testing.T, to, from string) {
-	check(t, os.WriteFile(to, must(os.ReadFile(from)), 0o644))
+	testrig.Check(t, os.WriteFile(to, testrig.Must(os.ReadFile(from)), 0o644))
 }
 
 func TestTheCassandraStoreOfFormat1OpensWhole(t *testing.T) {
@@ -87,7 +88,7 @@ const placeholder = "golden"
 
 // connect returns a plain client, so that no row passes through the store's code.
 func connect(t *testing.T, location string) (session *gocql.Session, keyspace string) {
-	session = must(localnode.Session(location))
+	session = testrig.Must(localnode.Session(location))
 	t.Cleanup(session.Close)
 	path, _, _ := strings.Cut(location, "?")
 	return session, path[strings.LastIndex(path, "/")+1:]
@@ -97,7 +98,7 @@ func connect(t *testing.T, location string) (session *gocql.Session, keyspace st
 // row, stamp and cell.
 func dump(t *testing.T, location string) {
 	session, keyspace := connect(t, location)
-	schema := must(teststore.Open(t, location).Schema(t.Context()))
+	schema := testrig.Must(teststore.Open(t, location).Schema(t.Context()))
 	var statements, lines bytes.Buffer
 	for _, step := range schema.Steps() {
 		fmt.Fprintf(&statements, "%s;\n", step.CQL(placeholder))
@@ -108,38 +109,26 @@ func dump(t *testing.T, location string) {
 		for stamp := int64(0); rows.Scan(&part, &row, &stamp, &cell); {
 			fmt.Fprintf(&lines, "%s 0x%x 0x%x %d 0x%x\n", table.Name, []byte(part), []byte(row), stamp, []byte(cell))
 		}
-		check(t, rows.Close())
+		testrig.Check(t, rows.Close())
 	}
-	check(t, errors.Join(os.WriteFile(schemaFile, statements.Bytes(), 0o644), os.WriteFile(rowsFile, lines.Bytes(), 0o644)))
+	testrig.Check(t, errors.Join(os.WriteFile(schemaFile, statements.Bytes(), 0o644), os.WriteFile(rowsFile, lines.Bytes(), 0o644)))
 }
 
 func load(t *testing.T, location string) {
 	session, keyspace := connect(t, location)
 	// Taking the lock creates the keyspace.
-	check(t, must(teststore.Open(t, location).Lock(t.Context())).Unlock(t.Context()))
-	for statement := range strings.SplitSeq(strings.TrimSuffix(strings.TrimSpace(string(must(os.ReadFile(schemaFile)))), ";"), ";") {
-		check(t, session.Query(strings.ReplaceAll(statement, `"`+placeholder+`".`, `"`+keyspace+`".`)).Exec())
+	testrig.Check(t, testrig.Must(teststore.Open(t, location).Lock(t.Context())).Unlock(t.Context()))
+	for statement := range strings.SplitSeq(strings.TrimSuffix(strings.TrimSpace(string(testrig.Must(os.ReadFile(schemaFile)))), ";"), ";") {
+		testrig.Check(t, session.Query(strings.ReplaceAll(statement, `"`+placeholder+`".`, `"`+keyspace+`".`)).Exec())
 	}
-	blob := func(text string) raw { return append(raw{}, must(hex.DecodeString(strings.TrimPrefix(text, "0x")))...) }
-	for line := range strings.Lines(string(must(os.ReadFile(rowsFile)))) {
+	blob := func(text string) raw {
+		return append(raw{}, testrig.Must(hex.DecodeString(strings.TrimPrefix(text, "0x")))...)
+	}
+	for line := range strings.Lines(string(testrig.Must(os.ReadFile(rowsFile)))) {
 		var table, part, row, cell string
 		var stamp int64
-		must(fmt.Sscan(line, &table, &part, &row, &stamp, &cell))
+		testrig.Must(fmt.Sscan(line, &table, &part, &row, &stamp, &cell))
 		insert := fmt.Sprintf(`UPDATE %q.%q USING TIMESTAMP ? SET "cell" = ? WHERE "part" = ? AND "row" = ?`, keyspace, table)
-		check(t, session.Query(insert, stamp, blob(cell), blob(part), blob(row)).Exec())
-	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+		testrig.Check(t, session.Query(insert, stamp, blob(cell), blob(part), blob(row)).Exec())
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -47,7 +48,7 @@ func (origin) RoundTrip(req *http.Request) (*http.Response, error) {
 		if a.Hook != nil {
 			resp.Header.Set("Vary", "*")
 		}
-		body := must(json.Marshal(page{a.Cell, a.Version}))
+		body := testrig.Must(json.Marshal(page{a.Cell, a.Version}))
 		body = append(append(body, '\n'), a.Body...)
 		resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	}
@@ -61,7 +62,7 @@ type page struct {
 }
 
 func request(ctx context.Context, c cell) *http.Request {
-	req := must(http.NewRequestWithContext(ctx, http.MethodGet, "http://bank.invalid/"+keyName(c.Key), nil))
+	req := testrig.Must(http.NewRequestWithContext(ctx, http.MethodGet, "http://bank.invalid/"+keyName(c.Key), nil))
 	req.Header.Set("X-Api-Key", fmt.Sprint(private, c.Slot))
 	return req
 }
@@ -78,7 +79,7 @@ func (in *instance) doHTTP(ctx context.Context, c cell, b backend) (r reply) {
 		return r
 	}
 	var p page
-	head, body, _ := bytes.Cut(must(io.ReadAll(resp.Body)), []byte("\n"))
+	head, body, _ := bytes.Cut(testrig.Must(io.ReadAll(resp.Body)), []byte("\n"))
 	_ = json.Unmarshal(head, &p) // the checker reports what is wrong with it
 	a := answer{Cell: p.Cell, Version: p.Version, Time: slotTime(p.Cell.Slot), Body: body}
 	if resp.Header.Get("Vary") == "*" {

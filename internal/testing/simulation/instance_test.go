@@ -11,6 +11,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/httpclient"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
 )
@@ -95,7 +96,7 @@ func (w *world) newLife(rng *rand.Rand) *life {
 			l.link.set(pick(rng, down, hanging), now)
 		}
 	})
-	l.cache = must(middleware.New(db, &l.options))
+	l.cache = testrig.Must(middleware.New(db, &l.options))
 	l.service = w.newInstance(l.cache, rng)
 	if w.sabotage.service != nil {
 		l.service = w.sabotage.service(l.service)
@@ -128,18 +129,18 @@ func (w *world) newInstance(cache *middleware.Cache, rng *rand.Rand) *instance {
 			RefreshAfter: pick(rng, 0, 2*time.Second),
 			MaxAge:       w.maxAge,
 			Retention:    w.retention,
-			Breaker:      must(breaker.New(&breaker.Options{OpenFor: time.Second, MaxOpenFor: 4 * time.Second, FailureRate: pick(rng, -1, 0.5)})),
+			Breaker:      testrig.Must(breaker.New(&breaker.Options{OpenFor: time.Second, MaxOpenFor: 4 * time.Second, FailureRate: pick(rng, -1, 0.5)})),
 		}
 	}
 	in := &instance{cache: cache}
 	for _, m := range []method{offers, accounts} {
-		in.single[m] = must(middleware.NewMethod[string, answer](cache, m.String(), scope(m), options()))
+		in.single[m] = testrig.Must(middleware.NewMethod[string, answer](cache, m.String(), scope(m), options()))
 	}
-	in.batch = must(middleware.NewBatch[string, answer](cache, prices.String(), scope(prices), options()))
-	in.interval = must(middleware.NewInterval[string](cache, payments.String(), scope(payments), func(a answer) time.Time { return a.Time },
+	in.batch = testrig.Must(middleware.NewBatch[string, answer](cache, prices.String(), scope(prices), options()))
+	in.interval = testrig.Must(middleware.NewInterval[string](cache, payments.String(), scope(payments), func(a answer) time.Time { return a.Time },
 		&middleware.IntervalOptions{MethodOptions: *options(), Order: middleware.Ascending}))
 	o := options()
-	in.web = must(httpclient.New(cache, pages.String(), scope(pages), origin{}, &httpclient.Options{
+	in.web = testrig.Must(httpclient.New(cache, pages.String(), scope(pages), origin{}, &httpclient.Options{
 		Timeout: o.Timeout, SoftTimeout: o.SoftTimeout, RefreshAfter: o.RefreshAfter, MaxAge: o.MaxAge, Retention: o.Retention,
 		Breaker: &breaker.Options{OpenFor: time.Second, MaxOpenFor: 4 * time.Second},
 	}))
@@ -220,11 +221,4 @@ func (in *instance) doInterval(ctx context.Context, cells []cell, b backend) rep
 		r.answers[cell{payments, first.User, first.Key, first.Slot + i}] = a
 	}
 	return r
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
