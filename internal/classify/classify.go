@@ -4,6 +4,7 @@
 package classify
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"net/url"
 	"strconv"
 	"syscall"
+	"time"
 )
 
 // Outcome is the meaning of one backend call.
@@ -67,9 +69,31 @@ func Kind(err error) string {
 	return KindUnknown
 }
 
+// Finding is all that an error says about a call.
+type Finding struct {
+	Outcome Outcome // Unknown if nothing is recognised
+	Kind    string  // one of the Kind constants; never empty for an error
+	Marked  bool    // a [Mark] set the outcome
+	// Forbidden is true if the outcome is Gone because access was refused, not
+	// merely because nothing was found. It is true for a Gone mark too.
+	Forbidden  bool
+	RetryAfter time.Duration // the wait that the backend asked for, or 0
+}
+
+// Inspect reads err as [Error] does, and returns the details too.
+func Inspect(err error) Finding {
+	if err == nil {
+		return Finding{Outcome: Good}
+	}
+	f := inspect(err)
+	return Finding{f.outcome, cmp.Or(f.kind, KindUnknown), f.marked, f.forbidden, f.retryAfter}
+}
+
 type finding struct {
-	outcome Outcome
-	kind    string
+	outcome           Outcome
+	kind              string
+	marked, forbidden bool
+	retryAfter        time.Duration
 	// firm marks a cause that overrules the status of the errors that wrap it.
 	firm bool
 }
@@ -85,24 +109,44 @@ func inspect(err error) finding {
 // joinRank orders the outcomes of joined errors; the highest decides.
 var joinRank = [...]int{Outage: 1, Throttled: 2, Rejected: 3, Gone: 4}
 
+func (f finding) rank() int {
+	rank := 2 * joinRank[f.outcome]
+	if f.forbidden {
+		rank++
+	}
+	if f.marked {
+		rank += 2 * len(joinRank)
+	}
+	return rank
+}
+
 func walk(err error, budget *int) finding {
 	if *budget--; err == nil || *budget < 0 {
 		return finding{}
 	}
 	own := guarded(func() finding { return examine(err) })
-	if own.firm {
-		return own
-	}
 	var inner finding
 	for _, cause := range guarded(func() []error { return causes(err) }) {
-		if f := walk(cause, budget); joinRank[f.outcome] > joinRank[inner.outcome] {
+		if f := walk(cause, budget); f.rank() > inner.rank() {
 			inner = f
 		}
+	}
+	if m, ok := err.(*Mark); ok && m != nil && m.Outcome != Unknown { //nolint:errorlint // walk does the unwrapping
+		return finding{
+			outcome: m.Outcome, kind: inner.kind, marked: true, forbidden: m.Outcome == Gone,
+			retryAfter: cmp.Or(max(m.RetryAfter, 0), inner.retryAfter),
+		}
+	}
+	if inner.marked {
+		return inner
+	}
+	if own.firm {
+		return own
 	}
 	if _, ok := err.(*url.Error); ok && inner.kind == "" { //nolint:errorlint // walk does the unwrapping
 		// The request got no status. A file that is missing here is a certificate
 		// or a token, not the resource.
-		return finding{Outage, KindNetwork, true}
+		return finding{outcome: Outage, kind: KindNetwork, firm: true}
 	}
 	if inner.firm || own.outcome == Unknown {
 		return inner
@@ -132,25 +176,25 @@ func causes(err error) []error {
 //nolint:errorlint // walk does the unwrapping
 func examine(err error) finding {
 	if t, ok := err.(interface{ Timeout() bool }); ok && t.Timeout() || is(err, context.DeadlineExceeded) {
-		return finding{Outage, KindTimeout, true}
+		return finding{outcome: Outage, kind: KindTimeout, firm: true}
 	}
 	switch err.(type) {
 	case *net.OpError, *net.DNSError:
-		return finding{Outage, KindNetwork, true}
+		return finding{outcome: Outage, kind: KindNetwork, firm: true}
 	}
 	switch err {
 	case net.ErrClosed, syscall.ECONNREFUSED, syscall.ECONNRESET, syscall.ECONNABORTED,
 		syscall.EPIPE, syscall.EHOSTUNREACH, syscall.ENETUNREACH:
-		return finding{Outage, KindNetwork, true}
+		return finding{outcome: Outage, kind: KindNetwork, firm: true}
 	case io.ErrUnexpectedEOF:
 		// Not firm: a 404 whose body would not parse is still a 404.
 		return finding{outcome: Outage, kind: KindNetwork}
 	}
 	if c, ok := err.(interface{ ErrorCode() string }); ok && awsThrottled(c.ErrorCode()) {
-		return finding{Throttled, KindServer, true}
+		return finding{outcome: Throttled, kind: KindServer, firm: true}
 	}
-	if outcome := carriedStatus(err); outcome != Unknown {
-		return finding{outcome: outcome, kind: KindServer}
+	if outcome, forbidden := carriedStatus(err); outcome != Unknown {
+		return finding{outcome: outcome, kind: KindServer, forbidden: forbidden}
 	}
 	if is(err, sql.ErrNoRows) || is(err, fs.ErrNotExist) {
 		return finding{outcome: Gone}

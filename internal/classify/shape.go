@@ -10,7 +10,7 @@ import (
 // carriedStatus classifies the status that err itself carries.
 //
 //nolint:errorlint // walk does the unwrapping
-func carriedStatus(err error) Outcome {
+func carriedStatus(err error) (_ Outcome, forbidden bool) {
 	v := reflect.ValueOf(err)
 	s := shapeOf(v.Type())
 
@@ -21,10 +21,10 @@ func carriedStatus(err error) Outcome {
 	case interface{ HTTPStatusCode() int }:
 		code = e.HTTPStatusCode()
 	case interface{ SQLState() string }:
-		return sqlState(e.SQLState())
+		return sqlState(e.SQLState()), e.SQLState() == "42501"
 	default:
 		if s.grpcCode != nil {
-			return grpcStatus(s.grpcCode(v))
+			return grpcStatus(s.grpcCode(v)), s.grpcCode(v) == grpcPermissionDenied
 		}
 		for _, read := range s.httpCodes {
 			if code = read(v); code != 0 {
@@ -42,11 +42,11 @@ func carriedStatus(err error) Outcome {
 	switch outcome := Status(code, header); {
 	case outcome == Good:
 		// The call failed after its status line, on a cut or malformed body.
-		return Unknown
+		return Unknown, false
 	case code == http.StatusForbidden && s.rateLimit:
-		return Throttled
+		return Throttled, false
 	default:
-		return outcome
+		return outcome, outcome == Gone && Forbids(code)
 	}
 }
 

@@ -15,10 +15,16 @@ func Status(code int, header http.Header) Outcome {
 		return Outage
 	case code == http.StatusTooManyRequests, code == http.StatusForbidden && rateLimited(header):
 		return Throttled
-	case code == http.StatusForbidden, code == http.StatusNotFound, code == http.StatusGone:
+	case Forbids(code), code == http.StatusNotFound, code == http.StatusGone:
 		return Gone
 	}
 	return Rejected
+}
+
+// Forbids reports whether an HTTP status that is Gone refuses access, as opposed
+// to finding nothing.
+func Forbids(code int) bool {
+	return code == http.StatusForbidden || code == http.StatusUnavailableForLegalReasons
 }
 
 func rateLimited(h http.Header) bool {
