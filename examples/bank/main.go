@@ -2,8 +2,8 @@
 // with lastgood in its endpoint chains, and a core banking system that fails.
 // It writes their traces to a file for "lastgood traces" to explain.
 //
-//	go run ./examples/bank
-//	go run ./cmd/lastgood traces bank-traces.json
+//	go -C examples/bank run .
+//	go run ./cmd/lastgood traces examples/bank/bank-traces.json
 //
 // With OTEL_EXPORTER_OTLP_ENDPOINT set it also exports traces and metrics over
 // OTLP. service.go has all that a real service would need.
@@ -39,7 +39,12 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("\nNow ask what happened:\n  go run ./cmd/lastgood traces %s --html report.html\n", *traces)
+	// The reader's shell is not in this folder when "go -C" runs the example.
+	path, err := filepath.Abs(*traces)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("\nNow ask what happened:\n  go run ./cmd/lastgood traces %s --html report.html\n", path)
 }
 
 func run(ctx context.Context, out io.Writer, storeName, traceFile string, phase, timeout time.Duration) (err error) {

@@ -1,18 +1,18 @@
 package main
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/lastgood/lastgood/cmd/lastgood/internal/traces"
 )
 
 func TestTheOutageIsSurvivedExportedAndExplained(t *testing.T) {
@@ -57,17 +57,40 @@ func TestTheOutageIsSurvivedExportedAndExplained(t *testing.T) {
 	if strings.Contains(string(written), "alice") {
 		t.Error("the traces name a user")
 	}
-	analysis := traces.New(nil)
-	defer analysis.Close()
-	if err := analysis.Read(file, strings.NewReader(string(written))); err != nil {
-		t.Fatal(err)
+	checkReport(t, file)
+}
+
+// checkReport runs the command that the example tells its reader to run.
+func checkReport(t *testing.T, file string) {
+	t.Helper()
+	var warnings strings.Builder
+	cmd := exec.CommandContext(t.Context(), "go", "-C", "../..", "run", "./cmd/lastgood", "traces", "--json", file)
+	cmd.Stderr = &warnings
+	out, err := cmd.Output()
+	if err != nil || strings.Contains(warnings.String(), "warning") {
+		t.Fatalf("lastgood traces: %v\n%s", err, &warnings)
 	}
-	report, err := analysis.Report()
-	if err != nil || len(report.Methods) != 2 || len(report.Warnings) > 0 {
+	var report struct {
+		Methods []struct {
+			Service, Method string
+			Unanswered      int
+			OutageCount     int `json:"outage_count"`
+			Age             any `json:"age_seconds"`
+			Roots           []struct {
+				Service     string
+				Stale       int
+				RootMissing bool `json:"root_missing"`
+			}
+		}
+	}
+	if err := json.Unmarshal(out, &report); err != nil || len(report.Methods) != 2 {
 		t.Fatalf("got %+v, %v", report, err)
 	}
 	m := report.Methods[0]
-	if m.Title() != "accounts in bank" || m.Unanswered < 3 || m.OutageCount != 1 || m.Age == nil || len(m.Roots) != 2 {
+	if m.Method != "accounts" || m.Service != "bank" {
+		t.Errorf("the most affected method is %s in %s", m.Method, m.Service)
+	}
+	if m.Unanswered < 3 || m.OutageCount != 1 || m.Age == nil || len(m.Roots) != 2 {
 		t.Fatalf("got %+v", m)
 	}
 	for _, root := range m.Roots {

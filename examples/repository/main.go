@@ -4,7 +4,7 @@
 // its PostgreSQL server in the middle of the run. It starts that server itself,
 // on loopback, and needs only PostgreSQL's programs to be installed.
 //
-//	go run ./examples/repository
+//	go -C examples/repository run .
 package main
 
 import (
