@@ -72,8 +72,8 @@ func Outage(t testing.TB, cache *middleware.Cache, methods ...string) (end func(
 			}
 			// Not SetMode, whose 30 days a test under fake time can outlast.
 			now := v.Now()
-			order := storage.Order{Table: table.Schema.Table, Mode: string(mode), Since: now, Until: now + tenYears.Microseconds()}
-			if err := v.Order(context.Background(), order); err != nil {
+			order := storage.Directive{Table: table.Schema.Table, Mode: string(mode), Since: now, Until: now.Add(tenYears)}
+			if err := v.Publish(context.Background(), order); err != nil {
 				return err
 			}
 		}

@@ -15,7 +15,7 @@ import (
 func (m *Method[K, V]) Adapter() adapter.Method[K, V] { return handle[K, V]{m} }
 
 // Adapter is for this module's other packages. It is not part of the stable API.
-func (c *Cache) Adapter() *storage.Vault { return c.vault }
+func (c *Cache) Adapter() *storage.Storage { return c.storage }
 
 type handle[K, V any] struct{ m *Method[K, V] }
 
@@ -49,9 +49,9 @@ func (h handle[K, V]) Stored(ctx context.Context, ac adapter.Call[V]) (value V, 
 	if problem.cause != nil {
 		return value, false
 	}
-	now := h.m.vault.Now()
+	now := h.m.storage.Now()
 	var r storage.Record
-	ok = h.m.table.Peek(&a, now, &r) && h.m.table.WouldServe(r.Stamp, r.At, now) && h.m.decode(&r, &value)
+	ok = h.m.table.Peek(&a, now, &r) && h.m.decode(&r, &value)
 	return value, ok
 }
 
@@ -64,13 +64,14 @@ func (h handle[K, V]) Forget(ctx context.Context, resource []byte) error {
 	if problem.cause != nil {
 		return problem.cause
 	}
-	return h.m.table.ForgetVariants(ctx, a)
+	return h.m.table.DeleteResourceDurably(ctx, a)
 }
 
 func (h handle[K, V]) Drop(ctx context.Context, resource []byte) error {
 	a, problem := h.resource(ctx, resource)
 	if problem.cause == nil {
-		h.m.table.Drop(&a, h.m.change(&a))
+		c := h.m.change(&a)
+		h.m.table.QueueDeleteResource(&a, &c)
 	}
 	return problem.cause
 }
@@ -80,7 +81,7 @@ func (h handle[K, V]) Seed(ctx context.Context, key K, value V, age time.Duratio
 	problem := h.m.address(ctx, key, &a)
 	if problem.cause == nil {
 		c := h.m.change(&a)
-		c.At -= age.Microseconds()
+		c.At = c.At.Add(-age)
 		problem = h.m.put(&a, &value, &c)
 	}
 	return problem.cause
@@ -102,7 +103,9 @@ type adapted[K, V any] struct {
 
 func (q *adapted[K, V]) id() questionID { return questionID{key: q.address.ID()} }
 
-func (q *adapted[K, V]) stamp(now int64) int64 { return q.method.vault.Stamp(&q.address, now) }
+func (q *adapted[K, V]) stamp(now storage.Time) storage.Stamp {
+	return q.method.storage.Stamp(&q.address, now)
+}
 
 func (q *adapted[K, V]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[V]) {
 	*a = q.call.Fetch(ctx, timeout)
@@ -112,17 +115,19 @@ func (q *adapted[K, V]) save(_ *backendContext, value *V, c *storage.Change, _ b
 	return q.method.put(&q.address, value, c)
 }
 
-func (q *adapted[K, V]) remove(c *storage.Change) { q.method.table.Delete(&q.address, *c) }
+func (q *adapted[K, V]) remove(c *storage.Change) { q.method.table.QueueDelete(&q.address, c) }
 
 func (q *adapted[K, V]) load(ctx context.Context, r *reading, into *V) hit {
 	h := q.method.get(ctx, &q.address, r, into)
-	if h.tier != 0 && !q.call.Usable(*into, storage.Duration(max(0, q.method.vault.Now()-h.at))) {
+	if h.tier != 0 && !q.call.Usable(*into, max(0, q.method.storage.Now().Sub(h.at))) {
 		return hit{}
 	}
 	return h
 }
 
-func (q *adapted[K, V]) probe(s *storage.Sample) { q.method.probe(s, q.call.KeyParts(), q.address) }
+func (q *adapted[K, V]) probe(s *storage.Sample) {
+	q.method.table.CheckSample(s, q.call.KeyParts(), &q.address)
+}
 
 func (q *adapted[K, V]) detach() { q.call.Detach() }
 

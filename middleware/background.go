@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/internal/storage"
 )
 
 // This file holds the calls whose backend func runs on a goroutine of its own:
@@ -48,7 +47,7 @@ func (c *call[V]) send(ctx context.Context, permit breaker.Permit, then func()) 
 				e.call.table.Skip(skipPanic, fmt.Errorf("the backend func panicked with a %T after its caller had left", e.panicked))
 			}
 		}()
-		e.call.now = e.call.vault.Now()
+		e.call.now = e.call.storage.Now()
 		e.call.Result = Result{State: e.call.State}
 		e.err = e.call.ask(context.WithoutCancel(ctx), permit, e.call.options.Timeout)
 	}()
@@ -72,11 +71,11 @@ func (e *errand[V]) wait(ctx context.Context, c *call[V]) error {
 	case <-e.done:
 	case <-ctx.Done():
 		e.abandon()
-		c.Reason, c.now = reasonOf(ctx.Err()), c.vault.Now()
+		c.Reason, c.now = reasonOf(ctx.Err()), c.storage.Now()
 		return ctx.Err()
 	}
 	e.taken <- true
-	c.Result, c.answer, c.change, c.now = e.call.Result, e.call.answer, e.call.change, c.vault.Now()
+	c.Result, c.answer, c.change, c.now = e.call.Result, e.call.answer, e.call.change, c.storage.Now()
 	if e.panicked != nil {
 		panic(e.panicked)
 	}
@@ -94,7 +93,7 @@ func (c *call[V]) softly(ctx context.Context, permit breaker.Permit) error {
 	select {
 	case <-readCtx.Done():
 	case <-timer.C:
-		c.now = c.vault.Now()
+		c.now = c.storage.Now()
 		if h := c.load(readCtx, false); h.whole() && !e.finished() {
 			e.abandon()
 			c.served(h, ReasonSlow, ErrSlow)
@@ -111,7 +110,7 @@ func (c *call[V]) softly(ctx context.Context, permit breaker.Permit) error {
 // reversed reads the store first. Callers that miss together share one backend
 // call, and then each reads its own copy of what that saved.
 func (c *call[V]) reversed(ctx context.Context) error {
-	limit := c.vault.ReadLimit(ctx, true)
+	limit := c.storage.ReadLimit(ctx, true)
 	h := c.load(ctx, true)
 	if h.whole() {
 		c.served(h, ReasonReversed, nil)
@@ -122,7 +121,7 @@ func (c *call[V]) reversed(ctx context.Context) error {
 	}
 
 	// A read that gave up, to leave the backend time, has not shown a miss.
-	gaveUp := storage.Duration(c.vault.Now()-c.now) >= limit-limit/50
+	gaveUp := c.storage.Now().Sub(c.now) >= limit-limit/50
 
 	leading, done := c.lead(c.q.id(), 0)
 	if !leading {
@@ -132,7 +131,7 @@ func (c *call[V]) reversed(ctx context.Context) error {
 			c.Reason = reasonOf(ctx.Err())
 			return ctx.Err()
 		}
-		c.now = c.vault.Now()
+		c.now = c.storage.Now()
 		if h = c.load(ctx, true); h.whole() {
 			c.served(h, ReasonReversed, nil)
 			return nil
@@ -150,7 +149,7 @@ func (c *call[V]) reversed(ctx context.Context) error {
 		m := c.core
 		err = c.send(ctx, permit, func() { m.resign(id) }).wait(ctx, c)
 	default:
-		c.now = c.vault.Now()
+		c.now = c.storage.Now()
 		err = c.ask(ctx, permit, c.budget(ctx))
 	}
 	// Once ctx has ended the errand may still be running, and holds the answer.

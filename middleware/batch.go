@@ -129,7 +129,9 @@ func (q *items[ID, V]) id() (id questionID) {
 	return id
 }
 
-func (q *items[ID, V]) stamp(now int64) int64 { return q.batch.vault.StampAll(q.addresses, now) }
+func (q *items[ID, V]) stamp(now storage.Time) storage.Stamp {
+	return q.batch.storage.StampAll(q.addresses, now)
+}
 
 func (q *items[ID, V]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[map[ID]V]) {
 	a.Value, a.Err = limited(ctx, timeout, q.asked, q.backend)
@@ -149,7 +151,7 @@ func (q *items[ID, V]) save(ctx *backendContext, found *map[ID]V, c *storage.Cha
 		case ok:
 			problem = q.batch.put(&q.addresses[i], &item, c)
 		case !q.salvaged:
-			q.batch.table.Delete(&q.addresses[i], *c)
+			q.batch.table.QueueDelete(&q.addresses[i], c)
 		}
 		if first.cause == nil {
 			first = problem
@@ -166,7 +168,7 @@ func (q *items[ID, V]) save(ctx *backendContext, found *map[ID]V, c *storage.Cha
 func (q *items[ID, V]) remove(c *storage.Change) {
 	for i, id := range q.ids {
 		if _, answered := q.salvage[id]; !answered {
-			q.batch.table.Delete(&q.addresses[i], *c)
+			q.batch.table.QueueDelete(&q.addresses[i], c)
 		}
 	}
 }
@@ -200,6 +202,6 @@ func (q *items[ID, V]) load(ctx context.Context, r *reading, into *map[ID]V) hit
 func (q *items[ID, V]) probe(s *storage.Sample) {
 	if len(q.ids) > 0 {
 		i := rand.IntN(len(q.ids))
-		q.batch.probe(s, q.batch.keyParts(q.ids[i]), q.addresses[i])
+		q.batch.table.CheckSample(s, q.batch.keyParts(q.ids[i]), &q.addresses[i])
 	}
 }

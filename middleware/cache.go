@@ -20,7 +20,7 @@ var ErrClosed = storage.ErrClosed
 // A Cache holds the answers of any number of methods in one store. It is safe
 // for concurrent use, and a program needs only one.
 type Cache struct {
-	vault    *storage.Vault
+	storage  *storage.Storage
 	observer *Observer    // nil, or with every hook set
 	warming  atomic.Int32 // warm-ups under way; without one no call looks for it
 
@@ -46,7 +46,7 @@ func New(s store.Store, opts *Options) (*Cache, error) {
 		c.observer = o.Observer.complete()
 		config.Trace = c.observer.traceStore(s)
 	}
-	c.vault = storage.New(config)
+	c.storage = storage.New(config)
 	if c.observer != nil {
 		c.onClose(c.observer.Attach(c.Stats))
 	}
@@ -65,25 +65,25 @@ func failed(doing string, err error) error {
 // optional, like sql.DB.Ping: the first call migrates in the background. A
 // method that cannot migrate passes its calls straight through; the rest work.
 func (c *Cache) Init(ctx context.Context) error {
-	return failed("init", c.vault.Init(ctx))
+	return failed("init", c.storage.Init(ctx))
 }
 
 // Plan returns what Init would do to the schema, and changes nothing.
 func (c *Cache) Plan(ctx context.Context) (*codec.Plan, error) {
-	plan, err := c.vault.Plan(ctx)
+	plan, err := c.storage.Plan(ctx)
 	return plan, failed("plan", err)
 }
 
 // Flush returns when every write accepted before it is in the store. While the
 // store is down it waits, until ctx ends.
 func (c *Cache) Flush(ctx context.Context) error {
-	return failed("flush", c.vault.Flush(ctx))
+	return failed("flush", c.storage.Flush(ctx))
 }
 
 // Close writes what is queued, for up to [Options.CloseTimeout], and closes the
 // store. Its error says what was lost. A second Close does nothing.
 func (c *Cache) Close() error {
-	err := c.vault.Close()
+	err := c.storage.Close()
 	c.mu.Lock()
 	undo := c.undo
 	c.undo = nil

@@ -16,7 +16,7 @@ import (
 // go by pointer, since copying them from step to step was a third of a call.
 type question[V any] interface {
 	id() questionID
-	stamp(now int64) int64
+	stamp(now storage.Time) storage.Stamp
 
 	fetch(ctx *backendContext, timeout time.Duration, into *adapter.Answer[V])
 	save(ctx *backendContext, value *V, c *storage.Change, detached bool) unsaved
@@ -36,18 +36,18 @@ type questionID struct {
 }
 
 type reading struct {
-	now   int64
+	now   storage.Time
 	hurry bool // the backend is still to be asked, so leave it time
 
 	// salvage is what a failed backend call did answer, at salvagedAt. It stands
 	// whether or not it could be saved.
 	salvage    any
-	salvagedAt int64
+	salvagedAt storage.Time
 }
 
 // hit describes a stored answer. A miss has the zero tier.
 type hit struct {
-	at      int64
+	at      storage.Time
 	tier    Tier
 	partial bool // only some of a batch
 	atOnce  bool // no time has passed since the reading
@@ -68,9 +68,9 @@ type call[V any] struct {
 	Result
 	q       question[V]
 	breaker *breaker.Breaker
-	keyless unsaved // why it has no key, and so no stored answer
-	now     int64   // the last reading of the clock
-	off     bool    // the mode is off, or the method could not migrate
+	keyless unsaved      // why it has no key, and so no stored answer
+	now     storage.Time // the last reading of the clock
+	off     bool         // the mode is off, or the method could not migrate
 	warm    *warmCall
 
 	answer   adapter.Answer[V] // the backend's
@@ -103,12 +103,12 @@ var (
 // run makes one call.
 func (c *call[V]) run(ctx context.Context, m *core, b *breaker.Breaker, q question[V]) (err error) {
 	c.core, c.breaker, c.q = m, b, q
-	c.now = c.vault.Now()
+	c.now = c.storage.Now()
 	if c.observer != nil {
 		began := c.now
 		ctx, err = c.observer.CallStart(ctx, c.name), errAborted
 		defer func() {
-			c.observer.CallEnd(ctx, CallInfo{c.name, c.Result, err, storage.Duration(max(0, c.vault.Now()-began))})
+			c.observer.CallEnd(ctx, CallInfo{c.name, c.Result, err, max(0, c.storage.Now().Sub(began))})
 		}()
 	}
 	err = c.decide(ctx)
@@ -128,7 +128,7 @@ func (c *call[V]) run(ctx context.Context, m *core, b *breaker.Breaker, q questi
 
 func (c *call[V]) decide(ctx context.Context) error {
 	mode := c.mode(c.now)
-	if c.table.Refused(c.now) {
+	if c.table.MigrationFailed(c.now) {
 		mode = ModeOff
 	}
 	state := c.options.Breaker.State()
@@ -150,7 +150,7 @@ func (c *call[V]) decide(ctx context.Context) error {
 		if c.keyless.cause == nil {
 			c.q.probe(s)
 		} else {
-			c.table.Probe(s, nil, nil, func(context.Context) (int64, bool) { return 0, false })
+			c.table.CheckSample(s, nil, nil)
 		}
 	}
 	if c.State == breaker.Reversed && c.serves() {
@@ -224,10 +224,10 @@ func (c *call[V]) fallBack(ctx context.Context, err error) error {
 
 func (c *call[V]) served(h hit, reason Reason, cause error) {
 	if !h.atOnce {
-		c.now = c.vault.Now()
+		c.now = c.storage.Now()
 	}
 	c.Origin, c.Reason, c.Tier, c.Cause = Fallback, reason, h.tier, cause
-	c.Age = storage.Duration(max(0, c.now-h.at))
+	c.Age = max(0, c.now.Sub(h.at))
 }
 
 // ask calls the backend, tells the breaker, and saves or deletes.
@@ -237,7 +237,7 @@ func (c *call[V]) ask(ctx context.Context, permit breaker.Permit, budget time.Du
 	if c.keyless.cause == nil {
 		change.Stamp = c.q.stamp(c.now)
 	}
-	bc := &backendContext{tracker: Tracker{outer: ctx}, vault: c.vault, began: c.now}
+	bc := &backendContext{tracker: Tracker{outer: ctx}, storage: c.storage, began: c.now}
 	if c.observer != nil {
 		change.Link = c.observer.Link(ctx)
 		bc.tracker.outer = c.observer.BackendStart(ctx, c.name)
@@ -247,7 +247,7 @@ func (c *call[V]) ask(ctx context.Context, permit breaker.Permit, budget time.Du
 	if bc.tracker.FellBack() {
 		// An answer built from stored ones is as old as they are.
 		c.Age = bc.tracker.Age()
-		change.At = bc.began - c.Age.Microseconds()
+		change.At = bc.began.Add(-c.Age)
 	}
 
 	good := a.Outcome == classify.Good
@@ -261,7 +261,7 @@ func (c *call[V]) ask(ctx context.Context, permit breaker.Permit, budget time.Du
 			problem = c.keyless
 		}
 	case c.off:
-		if refusal := c.table.Refusal(); good && refusal != nil {
+		if refusal := c.table.MigrationErr(); good && refusal != nil {
 			problem = unsaved{storage.SkipSchema, refusal}
 		}
 	case good && a.Effect == adapter.Replace, a.Effect == adapter.Salvage:
@@ -281,9 +281,9 @@ func (c *call[V]) ask(ctx context.Context, permit breaker.Permit, budget time.Du
 }
 
 // staleStamp keeps an answer built from stored ones from replacing a newer one.
-func staleStamp(bc *backendContext, at int64) int64 {
+func staleStamp(bc *backendContext, at storage.Time) storage.Stamp {
 	if bc.tracker.FellBack() {
-		return at
+		return storage.Stamp(at)
 	}
 	return 1<<63 - 1
 }
@@ -304,8 +304,8 @@ func (c *call[V]) consult(bc *backendContext, permit breaker.Permit, budget time
 	byHand := judge(a, c.options.Classify, bc.refusals.Load())
 	returned = true
 
-	c.now = c.vault.Now()
-	took := storage.Duration(c.now - bc.began)
+	c.now = c.storage.Now()
+	took := c.now.Sub(bc.began)
 	// Clients report a cut-off call in many ways, so judge by context and clock.
 	decided := byHand || a.Err == nil || a.Outcome == classify.Good || a.Outcome == classify.Gone
 	switch {

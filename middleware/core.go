@@ -12,7 +12,7 @@ import (
 	"github.com/lastgood/lastgood/internal/storage"
 )
 
-// Why an answer was not saved, beside the vault's own reasons.
+// Why an answer was not saved, beside the storage's own reasons.
 const (
 	skipNoUser     = "no_user"
 	skipKey        = "bad_key"
@@ -26,7 +26,7 @@ const (
 type core struct {
 	name     string
 	cache    *Cache
-	vault    *storage.Vault
+	storage  *storage.Storage
 	table    *storage.Table
 	scope    Scope
 	options  MethodOptions
@@ -72,7 +72,7 @@ func (b *base[K, S]) init(cache *Cache, name string, scope Scope, o MethodOption
 			return err
 		}
 	}
-	table, err := cache.vault.NewTable(storage.Spec{
+	table, err := cache.storage.NewTable(storage.Spec{
 		Name:      name,
 		Schema:    codec.Method{Table: o.Table, Key: b.keys.Layout(), Value: b.cells.Layout()},
 		PerUser:   !scope.shared,
@@ -85,7 +85,7 @@ func (b *base[K, S]) init(cache *Cache, name string, scope Scope, o MethodOption
 		return err
 	}
 	b.core = &core{
-		name: name, cache: cache, vault: cache.vault, table: table, scope: scope, options: o, observer: cache.observer,
+		name: name, cache: cache, storage: cache.storage, table: table, scope: scope, options: o, observer: cache.observer,
 		breakers: map[*breaker.Breaker]struct{}{}, asking: map[questionID]chan struct{}{},
 	}
 	cache.onClose(b.watch(o.Breaker))
@@ -131,8 +131,8 @@ func (m *core) worstState() breaker.State {
 
 // change describes a write that no backend call made, or one about to begin.
 func (m *core) change(a *storage.Address) storage.Change {
-	now := m.vault.Now()
-	return storage.Change{Stamp: m.vault.Stamp(a, now), At: now, Now: now}
+	now := m.storage.Now()
+	return storage.Change{Stamp: m.storage.Stamp(a, now), At: now, Now: now}
 }
 
 // unsaved is why an answer is not saved. The zero value means that it is.

@@ -56,8 +56,8 @@ func (l *latency) observe(took time.Duration) {
 // context.WithTimeout does, but makes no timer until someone can wait for it.
 type backendContext struct {
 	tracker   Tracker // whose outer is the parent
-	vault     *storage.Vault
-	began     int64
+	storage   *storage.Storage
+	began     storage.Time
 	timeout   time.Duration
 	truncated atomic.Bool
 
@@ -89,7 +89,7 @@ func (c *backendContext) end() {
 }
 
 func (c *backendContext) left() time.Duration {
-	return c.timeout - storage.Duration(c.vault.Now()-c.began)
+	return c.timeout - c.storage.Now().Sub(c.began)
 }
 
 // current returns the context that does the work, making the timer if need be.

@@ -62,7 +62,7 @@ func (b *base[K, S]) put(a *storage.Address, value *S, c *storage.Change) unsave
 	defer buffers.Put(buffer)
 	encoded, err := b.cells.Append((*buffer)[:0], *value)
 	if err != nil {
-		b.table.Delete(a, *c)
+		b.table.QueueDelete(a, c)
 		return unsaved{skipValue, err}
 	}
 	*buffer = encoded
@@ -93,10 +93,6 @@ func (b *base[K, S]) get(ctx context.Context, a *storage.Address, r *reading, in
 	return hitOf(&found)
 }
 
-func (m *core) probe(s *storage.Sample, parts map[string]string, a storage.Address) {
-	m.table.Probe(s, parts, &a, func(ctx context.Context) (int64, bool) { return m.table.Stored(ctx, a) })
-}
-
 // forget deletes the answers for keys, for the user in ctx.
 func (b *base[K, S]) forget(ctx context.Context, keys ...K) error {
 	addresses := make([]storage.Address, len(keys))
@@ -105,5 +101,5 @@ func (b *base[K, S]) forget(ctx context.Context, keys ...K) error {
 			return failed("forget in "+b.name, problem.cause)
 		}
 	}
-	return failed("forget in "+b.name, b.table.Forget(ctx, addresses...))
+	return failed("forget in "+b.name, b.table.DeleteDurably(ctx, addresses...))
 }

@@ -35,7 +35,7 @@ const (
 
 const maxModeDuration = 30 * 24 * time.Hour
 
-func (m *core) mode(now int64) Mode { return cmp.Or(Mode(m.table.Mode(now)), ModeAuto) }
+func (m *core) mode(now storage.Time) Mode { return cmp.Or(Mode(m.table.Mode(now)), ModeAuto) }
 
 // apply returns the state that a breaker in state acts as, under the mode.
 func (m Mode) apply(state breaker.State) breaker.State {
@@ -68,8 +68,8 @@ func (c *Cache) SetMode(ctx context.Context, method string, mode Mode, d time.Du
 	if len(p) > 0 {
 		return failed("set mode", p[0])
 	}
-	now := c.vault.Now()
-	return failed("set mode", c.order(ctx, method, storage.Order{Mode: string(mode), Since: now, Until: now + d.Microseconds()}))
+	now := c.storage.Now()
+	return failed("set mode", c.order(ctx, method, storage.Directive{Mode: string(mode), Since: now, Until: now.Add(d)}))
 }
 
 // Purge withdraws the answers that a method's backend gave between since and
@@ -82,16 +82,16 @@ func (c *Cache) Purge(ctx context.Context, method string, since, until time.Time
 	case time.Until(until) > time.Minute:
 		return failed("purge", fmt.Errorf("until (%v) is in the future; while the backend is still bad, set the mode to off", until))
 	}
-	return failed("purge", c.order(ctx, method, storage.Order{Since: since.UnixMicro(), Until: until.UnixMicro()}))
+	return failed("purge", c.order(ctx, method, storage.Directive{Since: storage.TimeOf(since), Until: storage.TimeOf(until)}))
 }
 
-func (c *Cache) order(ctx context.Context, method string, o storage.Order) error {
+func (c *Cache) order(ctx context.Context, method string, o storage.Directive) error {
 	if slices.ContainsFunc(c.cores(), func(m *core) bool { return m.name == method }) {
-		if err := c.vault.Settle(ctx); err != nil {
+		if err := c.storage.AwaitMigrations(ctx); err != nil {
 			return err
 		}
 	}
-	known, err := c.vault.Registrations(ctx)
+	known, err := c.storage.Registrations(ctx)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (c *Cache) order(ctx context.Context, method string, o storage.Order) error
 		return fmt.Errorf("there is no method %q; the store has: %s", method, cmp.Or(strings.Join(slices.Sorted(maps.Keys(names)), ", "), "none"))
 	}
 	for o.Table = range tables {
-		if err := c.vault.Order(ctx, o); err != nil {
+		if err := c.storage.Publish(ctx, o); err != nil {
 			return err
 		}
 	}
@@ -118,7 +118,7 @@ func (c *Cache) order(ctx context.Context, method string, o storage.Order) error
 
 // registrations returns the latest registration of each method, by name.
 func (c *Cache) registrations(ctx context.Context) ([]storage.Registration, error) {
-	known, err := c.vault.Registrations(ctx)
+	known, err := c.storage.Registrations(ctx)
 	slices.SortFunc(known, func(a, b storage.Registration) int {
 		return cmp.Or(strings.Compare(a.Method, b.Method), cmp.Compare(b.Time, a.Time))
 	})
@@ -134,7 +134,7 @@ func (c *Cache) EraseUser(ctx context.Context, user string) error {
 	if user == "" {
 		return failed("erase", errors.New("the user is empty; give the id that the PerUser func returns"))
 	}
-	return failed("erase", c.vault.EraseUser(ctx, user))
+	return failed("erase", c.storage.EraseUser(ctx, user))
 }
 
 // MethodStatus is what the store knows of a method.
@@ -161,7 +161,7 @@ func (c *Cache) Status(ctx context.Context) ([]MethodStatus, error) {
 	if err != nil {
 		return nil, failed("status", err)
 	}
-	orders, err := c.vault.Orders(ctx)
+	orders, err := c.storage.Directives(ctx)
 	if err != nil {
 		return nil, failed("status", err)
 	}
@@ -172,12 +172,12 @@ func (c *Cache) Status(ctx context.Context) ([]MethodStatus, error) {
 			switch {
 			case o.Table != r.Table:
 			case o.Mode == "":
-				s.Purges = append(s.Purges, Period{time.UnixMicro(o.Since), time.UnixMicro(o.Until)})
-			case Mode(o.Mode) != ModeAuto && o.Until > c.vault.Now():
-				s.Mode, s.ModeUntil = Mode(o.Mode), time.UnixMicro(o.Until)
+				s.Purges = append(s.Purges, Period{o.Since.Std(), o.Until.Std()})
+			case Mode(o.Mode) != ModeAuto && o.Until > c.storage.Now():
+				s.Mode, s.ModeUntil = Mode(o.Mode), o.Until.Std()
 			}
 		}
-		fleet, instances, err := c.vault.FleetReadiness(ctx, r.Table)
+		fleet, instances, err := c.storage.FleetReadiness(ctx, r.Table)
 		if err != nil {
 			return nil, failed("status", err)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/lastgood/lastgood/internal/adapter"
@@ -17,7 +16,7 @@ import (
 // earlier answers cover, alone or together. It is safe for concurrent use.
 type Interval[K, T any] struct {
 	base[K, history.Page[T]]
-	book history.Book[T]
+	index history.Index[T]
 }
 
 // IntervalOptions configures an [Interval]. The options for Value apply to one
@@ -64,10 +63,10 @@ func NewInterval[K, T any](cache *Cache, name string, scope Scope, when func(T) 
 		return nil, failed(fmt.Sprintf("method %q", name), err)
 	}
 	m := &Interval[K, T]{}
-	if err := m.init(cache, name, scope, o.MethodOptions, m.book.Merge); err != nil {
+	if err := m.init(cache, name, scope, o.MethodOptions, m.index.Merge); err != nil {
 		return nil, err
 	}
-	m.book = history.Book[T]{Vault: m.vault, Table: m.table, Codec: m.cells, Decode: m.decode, When: when, Order: history.Order(o.Order)}
+	m.index = history.Index[T]{Table: m.table, Codec: m.cells, Decode: m.decode, When: when, Order: history.Order(o.Order)}
 	return m, nil
 }
 
@@ -136,7 +135,9 @@ func (q *window[K, T]) id() questionID {
 	return questionID{q.address.ID(), q.from.UTC(), q.to.UTC()}
 }
 
-func (q *window[K, T]) stamp(now int64) int64 { return q.method.vault.Stamp(&q.address, now) }
+func (q *window[K, T]) stamp(now storage.Time) storage.Stamp {
+	return q.method.storage.Stamp(&q.address, now)
+}
 
 func (q *window[K, T]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[[]T]) {
 	a.Value, a.Err = limited(ctx, timeout, q.key, func(ctx context.Context, key K) ([]T, error) {
@@ -151,23 +152,17 @@ func (q *window[K, T]) save(ctx *backendContext, items *[]T, c *storage.Change, 
 			return problem
 		}
 	}
-	err := q.method.book.Save(&q.address, q.extent(), *items, q.truncated, *c)
+	err := q.method.index.Save(&q.address, q.extent(), *items, q.truncated, c)
 	if errors.Is(err, history.ErrInvalid) {
 		return unsaved{skipDisordered, err}
 	}
 	return unsaved{skipValue, err}
 }
 
-func (q *window[K, T]) remove(c *storage.Change) { q.method.table.Drop(&q.address, *c) }
+func (q *window[K, T]) remove(c *storage.Change) { q.method.table.QueueDeleteResource(&q.address, c) }
 
 func (q *window[K, T]) load(ctx context.Context, r *reading, into *[]T) hit {
-	m := q.method
-	ctx, cancel := context.WithTimeout(ctx, m.vault.ReadLimit(ctx, r.hurry))
-	defer cancel()
-	answer, ok, err := m.book.Load(ctx, &q.address, q.extent(), math.MaxInt64, false)
-	if err != nil {
-		m.table.ReadFailed(ctx, err)
-	}
+	answer, ok := q.method.index.Load(ctx, &q.address, q.extent(), r.hurry)
 	if !ok {
 		return hit{}
 	}
@@ -176,10 +171,6 @@ func (q *window[K, T]) load(ctx context.Context, r *reading, into *[]T) hit {
 }
 
 func (q *window[K, T]) probe(s *storage.Sample) {
-	m, address, extent := q.method, q.address, q.extent()
-	until := q.stamp(m.vault.Now())
-	m.table.Probe(s, m.keyParts(q.key), nil, func(ctx context.Context) (int64, bool) {
-		answer, ok, _ := m.book.Load(ctx, &address, extent, until, true)
-		return answer.At, ok
-	})
+	m := q.method
+	m.index.CheckSample(s, m.keyParts(q.key), q.address, q.extent(), q.stamp(m.storage.Now()))
 }

@@ -77,7 +77,9 @@ func (inProcess) discard() {}
 
 func (q *lookup[K, V]) id() questionID { return questionID{key: q.address.ID()} }
 
-func (q *lookup[K, V]) stamp(now int64) int64 { return q.method.vault.Stamp(&q.address, now) }
+func (q *lookup[K, V]) stamp(now storage.Time) storage.Stamp {
+	return q.method.storage.Stamp(&q.address, now)
+}
 
 func (q *lookup[K, V]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[V]) {
 	a.Value, a.Err = limited(ctx, timeout, q.key, q.backend)
@@ -92,12 +94,12 @@ func (q *lookup[K, V]) save(ctx *backendContext, value *V, c *storage.Change, de
 	return q.method.put(&q.address, value, c)
 }
 
-func (q *lookup[K, V]) remove(c *storage.Change) { q.method.table.Delete(&q.address, *c) }
+func (q *lookup[K, V]) remove(c *storage.Change) { q.method.table.QueueDelete(&q.address, c) }
 
 func (q *lookup[K, V]) load(ctx context.Context, r *reading, into *V) hit {
 	return q.method.get(ctx, &q.address, r, into)
 }
 
 func (q *lookup[K, V]) probe(s *storage.Sample) {
-	q.method.probe(s, q.method.keyParts(q.key), q.address)
+	q.method.table.CheckSample(s, q.method.keyParts(q.key), &q.address)
 }

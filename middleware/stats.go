@@ -23,9 +23,12 @@ type MethodStats struct {
 	// Calls, by who answered. Each is counted once.
 	Backend, Fallback, Unanswered, Canceled uint64
 
-	// Writes and deletes: those that reached the store, those that a newer one
-	// for the same key made needless, and attempts that failed and were repeated.
-	Written, Merged, Retried uint64
+	// Written counts the answers that reached the store, and Deleted the deletes.
+	Written, Deleted uint64
+
+	// Merged counts the writes that a newer one for the same key made needless,
+	// and Retried the attempts that failed and were repeated.
+	Merged, Retried uint64
 
 	// Skipped counts the answers that were not saved, and Unusable the stored
 	// answers that were not served, by reason. docs/concepts.md lists the reasons.
@@ -54,8 +57,8 @@ type Readiness struct {
 // Stats returns a snapshot. It does not use the store.
 func (c *Cache) Stats() Stats {
 	s := Stats{Methods: map[string]MethodStats{}}
-	s.MemoryBytes, s.QueueBytes, s.QueuedWrites = c.vault.Usage()
-	now := c.vault.Now()
+	s.MemoryBytes, s.QueueBytes, s.QueuedWrites = c.storage.Usage()
+	now := c.storage.Now()
 	for _, m := range c.cores() {
 		counts, mode := m.table.Counts(), m.mode(now)
 		s.Methods[m.name] = MethodStats{
@@ -66,6 +69,7 @@ func (c *Cache) Stats() Stats {
 			Unanswered: m.calls[None].Load(),
 			Canceled:   m.canceled.Load(),
 			Written:    counts.Written,
+			Deleted:    counts.Deleted,
 			Merged:     counts.Merged,
 			Retried:    counts.Retried,
 			Skipped:    counts.Skipped,

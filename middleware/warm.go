@@ -95,7 +95,7 @@ func Warm[T any](ctx context.Context, cache *Cache, items iter.Seq[T], call func
 		}
 		err := context.Cause(ctx)
 		if err == nil {
-			err = cache.vault.Flush(ctx)
+			err = cache.storage.Flush(ctx)
 		}
 		if err == nil {
 			w.report.Passes++
@@ -193,26 +193,26 @@ var (
 func (c *call[V]) warmUp(ctx context.Context) (err error) {
 	c.State = breaker.Forced
 	if young := c.warm.options.SkipFresherThan; young > 0 && c.keyless.cause == nil && !c.off {
-		if h := c.load(storage.Bulk(ctx), false); h.whole() && c.now-h.at < young.Microseconds() {
+		if h := c.load(storage.Bulk(ctx), false); h.whole() && c.now.Sub(h.at) < young {
 			c.served(h, ReasonReversed, nil)
 			return nil
 		}
 	}
-	if err = c.vault.WaitForRoom(ctx); errors.Is(err, ErrClosed) {
+	if err = c.storage.WaitForRoom(ctx); errors.Is(err, ErrClosed) {
 		c.warm.stop(err)
 	}
 	if err == nil {
 		err = c.warm.pace(ctx)
 	}
 	// The wait may have been long, and an operator may have stepped in.
-	c.now = c.vault.Now()
+	c.now = c.storage.Now()
 	switch mode := c.mode(c.now); {
 	case err != nil:
 		c.Reason = ReasonCanceled
 	case mode == ModeOpen:
 		c.Reason, err = ReasonOpen, errHeldOpen
-	case mode == ModeOff, c.table.Refusal() != nil:
-		err = cmp.Or(c.table.Refusal(), errWarmOff)
+	case mode == ModeOff, c.table.MigrationErr() != nil:
+		err = cmp.Or(c.table.MigrationErr(), errWarmOff)
 	default:
 		c.off = false
 		return c.ask(ctx, breaker.Permit{}, c.budget(ctx))

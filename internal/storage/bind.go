@@ -43,23 +43,23 @@ func (b *binder) announce() {
 
 func (s *tableState) pending() bool { return s.binding == nil && s.refusal == nil }
 
-// Refused reports whether the table cannot be migrated. Calls ask it first, so
+// MigrationFailed reports whether the table cannot be migrated. Calls ask it first, so
 // the first call starts the migration.
-func (t *Table) Refused(now int64) bool {
+func (t *Table) MigrationFailed(now Time) bool {
 	s := t.state.Load()
-	if s.binding == nil && (s.refusal == nil || now-s.since > refusalRetry.Microseconds()) {
+	if s.binding == nil && (s.refusal == nil || int64(now)-s.since > refusalRetry.Microseconds()) {
 		t.v.binder.want()
 	}
 	return s.refusal != nil
 }
 
-func (v *Vault) bindLoop() {
+func (v *Storage) bindLoop() {
 	b := &v.binder
 	var wait time.Duration
 	for v.pause(0, b.wanted) {
 		v.mu.Lock()
 		b.started++
-		before, recheck, now := b.err, b.recheck, v.Now()
+		before, recheck, now := b.err, b.recheck, v.now()
 		b.recheck = false
 		var tables []*Table
 		for _, t := range v.tables {
@@ -100,16 +100,16 @@ func schemas(tables []*Table) []codec.Method {
 	return methods
 }
 
-func (v *Vault) bind(tables []*Table) error {
+func (v *Storage) bind(tables []*Table) error {
 	ctx, cancel := context.WithTimeout(v.ctx, migrateTimeout)
 	defer cancel()
 	var trouble error
 	err := migrate.Run(ctx, v.Store, schemas(tables), v.NoDDL, func(i int, b *codec.Binding, refusal error) {
 		t := tables[i]
-		state := &tableState{binding: b, refusal: refusal, since: v.Now()}
+		state := &tableState{binding: b, refusal: refusal, since: v.now()}
 		if refusal != nil {
 			state.binding = nil
-			if t.Refusal() == nil {
+			if t.MigrationErr() == nil {
 				v.Logger.Error("lastgood: cannot migrate; this method's calls pass straight through", "method", t.Name, "cause", refusal)
 			}
 		} else if err := t.enrol(ctx, state); err != nil {
@@ -141,7 +141,7 @@ func (t *Table) enrol(ctx context.Context, state *tableState) (err error) {
 
 // awaitRound returns when ready does, or with the outcome of a round of
 // migration that began after the call.
-func (v *Vault) awaitRound(ctx context.Context, ready func() bool) error {
+func (v *Storage) awaitRound(ctx context.Context, ready func() bool) error {
 	b := &v.binder
 	v.mu.Lock()
 	round := b.started + 1
@@ -174,8 +174,8 @@ func (t *Table) settled(ctx context.Context) error {
 	return t.v.awaitRound(ctx, ready)
 }
 
-// Settle returns once every table made so far is migrated or refused.
-func (v *Vault) Settle(ctx context.Context) error {
+// AwaitMigrations returns once every table made so far is migrated or refused.
+func (v *Storage) AwaitMigrations(ctx context.Context) error {
 	for _, t := range v.Tables() {
 		if err := t.settled(ctx); err != nil {
 			return err
@@ -185,7 +185,7 @@ func (v *Vault) Settle(ctx context.Context) error {
 }
 
 // Init migrates the tables made so far and returns every problem.
-func (v *Vault) Init(ctx context.Context) error {
+func (v *Storage) Init(ctx context.Context) error {
 	if v.ctx.Err() != nil {
 		return ErrClosed
 	}
@@ -195,7 +195,7 @@ func (v *Vault) Init(ctx context.Context) error {
 		errs[0] = v.loadOrders(ctx)
 	}
 	for _, t := range tables {
-		if err := t.Refusal(); err != nil {
+		if err := t.MigrationErr(); err != nil {
 			errs = append(errs, fmt.Errorf("method %s: %w", t.Name, err))
 		}
 	}
@@ -203,7 +203,7 @@ func (v *Vault) Init(ctx context.Context) error {
 }
 
 // Plan returns what Init would do, and changes nothing.
-func (v *Vault) Plan(ctx context.Context) (*codec.Plan, error) {
+func (v *Storage) Plan(ctx context.Context) (*codec.Plan, error) {
 	tables := v.Tables()
 	plan, err := migrate.Plan(ctx, v.Store, schemas(tables))
 	if err != nil {

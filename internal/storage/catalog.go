@@ -21,7 +21,7 @@ const (
 // reregister is how often a running instance renews its registrations.
 const reregister = 24 * time.Hour
 
-func (v *Vault) putRecord(ctx context.Context, partition, row string, record any, ttl time.Duration) error {
+func (v *Storage) putRecord(ctx context.Context, partition, row string, record any, ttl time.Duration) error {
 	cell, err := json.Marshal(record)
 	if err != nil {
 		return err
@@ -29,13 +29,13 @@ func (v *Vault) putRecord(ctx context.Context, partition, row string, record any
 	return v.apply(ctx, store.Mutation{
 		Op: store.Put, Table: store.Catalog, Cell: cell, TTL: ttl,
 		Key:   store.Key{Partition: []byte(partition), Row: []byte(row)},
-		Stamp: v.clock.advance(0, v.Now()),
+		Stamp: v.clock.advance(0, v.now()),
 	})
 }
 
 // records returns a partition's records from the row from on. A damaged one is
 // an error, since it may be a purge or a table that an erasure must cover.
-func records[T any](ctx context.Context, v *Vault, partition, from string) ([]T, error) {
+func records[T any](ctx context.Context, v *Storage, partition, from string) ([]T, error) {
 	entries, err := v.Store.Scan(ctx, store.Catalog, []byte(partition), []store.Range{{From: []byte(from)}})
 	if err != nil && !errors.Is(err, store.ErrNoTable) {
 		return nil, err
@@ -64,7 +64,7 @@ type Registration struct {
 func (t *Table) registration() Registration {
 	return Registration{
 		Method: t.Name, Table: t.Schema.Table, PerUser: t.PerUser, Paged: t.Merge != nil,
-		Secret: t.v.hasher.fingerprint, Retention: t.Retention, Time: t.v.Now(),
+		Secret: t.v.hasher.fingerprint, Retention: t.Retention, Time: t.v.now(),
 	}
 }
 
@@ -79,7 +79,7 @@ func (t *Table) register(ctx context.Context) error {
 }
 
 // Registrations returns those of all instances, sorted by table.
-func (v *Vault) Registrations(ctx context.Context) ([]Registration, error) {
+func (v *Storage) Registrations(ctx context.Context) ([]Registration, error) {
 	return records[Registration](ctx, v, partitionMethods, "")
 }
 

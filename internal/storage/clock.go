@@ -3,6 +3,8 @@ package storage
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/lastgood/lastgood/internal/storage/cell"
 )
 
 // clock follows the wall clock but does not step back with it, which would let
@@ -59,16 +61,21 @@ func (c *clock) barrier() int64 {
 }
 
 // Now returns the cache's time.
-func (v *Vault) Now() int64 { return v.clock.now() }
+func (v *Storage) Now() Time { return Time(v.now()) }
+
+func (v *Storage) now() int64 { return v.clock.now() }
+
+// Now returns the cache's time.
+func (t *Table) Now() Time { return t.v.Now() }
 
 // Stamp returns the stamp of a call for a that begins now.
-func (v *Vault) Stamp(a *Address, now int64) int64 {
-	return v.clock.advance(a.resource.stripe(), now)
+func (v *Storage) Stamp(a *Address, now Time) Stamp {
+	return Stamp(v.clock.advance(a.resource.stripe(), int64(now)))
 }
 
 // StampAll returns the one stamp of a call for many addresses.
-func (v *Vault) StampAll(addresses []Address, now int64) int64 {
-	stamp := now
+func (v *Storage) StampAll(addresses []Address, now Time) Stamp {
+	stamp := int64(now)
 	for i := range addresses {
 		stamp = max(stamp, v.clock.last[addresses[i].resource.stripe()].Load()+1)
 	}
@@ -78,8 +85,16 @@ func (v *Vault) StampAll(addresses []Address, now int64) int64 {
 			v.clock.advance(stripe, stamp)
 		}
 	}
-	return stamp
+	return Stamp(stamp)
 }
 
-// Duration converts a difference between two times.
-func Duration(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }
+// The units of the cache's clock.
+type (
+	Time  = cell.Time
+	Stamp = cell.Stamp
+)
+
+// TimeOf converts t to the cache's unit.
+func TimeOf(t time.Time) Time { return cell.TimeOf(t) }
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }

@@ -17,8 +17,8 @@ func followFor(t *testing.T, step, length time.Duration) time.Duration {
 		wall = c.start.Add(since + step).UnixMicro()
 		c.follow(wall, since)
 		last := ours
-		if ours = c.offset.Load() + since.Microseconds(); last != 0 && Duration(ours-last) < poll*98/100 {
-			t.Fatalf("after %v the clock gained only %v in %v", since, Duration(ours-last), poll)
+		if ours = c.offset.Load() + since.Microseconds(); last != 0 && micros(ours-last) < poll*98/100 {
+			t.Fatalf("after %v the clock gained only %v in %v", since, micros(ours-last), poll)
 		}
 		// A call just before a poll must not beat one just after it.
 		next := c.advance(0, ours)
@@ -27,7 +27,7 @@ func followFor(t *testing.T, step, length time.Duration) time.Duration {
 		}
 		stamp = c.advance(0, ours+poll.Microseconds())
 	}
-	return Duration(ours - wall)
+	return micros(ours - wall)
 }
 
 func TestTheClockRunsSlowInsteadOfSteppingBack(t *testing.T) {

@@ -17,23 +17,23 @@ const (
 	MaxRetention = 500 * 24 * time.Hour
 )
 
-// An Order is what an operator told the fleet about one table: a mode until a
+// A Directive is what an operator told the fleet about one table: a mode until a
 // time, or a purge of the answers from a period.
-type Order struct {
+type Directive struct {
 	Table string `json:"table"`
 	Mode  string `json:"mode,omitempty"` // empty for a purge
-	Since int64  `json:"since_us"`
-	Until int64  `json:"until_us"`
+	Since Time   `json:"since_us"`
+	Until Time   `json:"until_us"`
 }
 
-// orders are the Orders of one table.
+// orders are the Directives of one table.
 type orders struct {
-	mode   Order
-	purges []Order
+	mode   Directive
+	purges []Directive
 }
 
 func (o *orders) purged(first, last int64) bool {
-	return slices.ContainsFunc(o.purges, func(p Order) bool { return first <= p.Until && last >= p.Since })
+	return slices.ContainsFunc(o.purges, func(p Directive) bool { return first <= int64(p.Until) && last >= int64(p.Since) })
 }
 
 // control keeps the orders up to date.
@@ -54,23 +54,23 @@ func (c *control) ordersFor(table string) *orders {
 }
 
 // Mode returns the mode that was ordered for the table, or "" if none is in force.
-func (t *Table) Mode(now int64) string {
+func (t *Table) Mode(now Time) string {
 	if o := t.orders.Load(); now < o.mode.Until {
 		return o.mode.Mode
 	}
 	return ""
 }
 
-// Orders returns every order in the store.
-func (v *Vault) Orders(ctx context.Context) ([]Order, error) {
-	return records[Order](ctx, v, partitionOrders, "")
+// Directives returns every order in the store.
+func (v *Storage) Directives(ctx context.Context) ([]Directive, error) {
+	return records[Directive](ctx, v, partitionOrders, "")
 }
 
-// Order stores o, and applies it here at once.
-func (v *Vault) Order(ctx context.Context, o Order) error {
-	row, ttl := o.Table+"/mode", Duration(o.Until-v.Now())+time.Hour
+// Publish stores o, and applies it here at once.
+func (v *Storage) Publish(ctx context.Context, o Directive) error {
+	row, ttl := o.Table+"/mode", micros(int64(o.Until)-v.now())+time.Hour
 	if o.Mode == "" {
-		row = fmt.Sprintf("%s/purge/%d/%d", o.Table, o.Since, o.Until)
+		row = fmt.Sprintf("%s/purge/%d/%d", o.Table, o.Since, int64(o.Until))
 		ttl = max(ttl, time.Hour) + MaxRetention
 	}
 	if err := v.putRecord(ctx, partitionOrders, row, o, ttl); err != nil {
@@ -79,14 +79,14 @@ func (v *Vault) Order(ctx context.Context, o Order) error {
 	return v.loadOrders(ctx)
 }
 
-func (v *Vault) loadOrders(ctx context.Context) error { return v.ordersSince(ctx, v.Now()+1) }
+func (v *Storage) loadOrders(ctx context.Context) error { return v.ordersSince(ctx, v.now()+1) }
 
-func (v *Vault) freshOrders(ctx context.Context) error {
-	return v.ordersSince(ctx, v.Now()-ordersLife.Microseconds())
+func (v *Storage) freshOrders(ctx context.Context) error {
+	return v.ordersSince(ctx, v.now()-ordersLife.Microseconds())
 }
 
 // ordersSince loads the orders, unless a load began at since or later.
-func (v *Vault) ordersSince(ctx context.Context, since int64) error {
+func (v *Storage) ordersSince(ctx context.Context, since int64) error {
 	c := &v.control
 	if c.loaded.Load() >= since {
 		return nil
@@ -106,8 +106,8 @@ func (v *Vault) ordersSince(ctx context.Context, since int64) error {
 		}
 		c.checked = true
 	}
-	began := v.Now()
-	all, err := v.Orders(ctx)
+	began := v.now()
+	all, err := v.Directives(ctx)
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (v *Vault) ordersSince(ctx context.Context, since int64) error {
 
 // pollLoop does the vault's periodic work. If the store is down, the orders
 // stay as they were.
-func (v *Vault) pollLoop() {
+func (v *Storage) pollLoop() {
 	for {
 		now := time.Now()
 		v.clock.follow(now.UnixMicro(), now.Sub(v.clock.start))
@@ -156,7 +156,7 @@ func (v *Vault) pollLoop() {
 }
 
 func (t *Table) upkeep(ctx context.Context, storeUp bool) error {
-	now := t.v.Now()
+	now := t.v.now()
 	sampled := t.sampler.turn(now)
 	if sampled {
 		t.warnUnique(now)

@@ -3,7 +3,7 @@
 // instances share through the catalogue. It knows nothing of backends or Go
 // types; package middleware decides what to save and when to serve it.
 //
-// All times are microseconds since 1970, from [Vault.Now]. A stamp is such a
+// All times are microseconds since 1970, from [Storage.Now]. A stamp is such a
 // time, taken when a backend call begins, and it orders everything.
 //
 // One mutex guards the queue, the LRU tier and the reads in flight, so that

@@ -35,7 +35,7 @@ var ErrUnknownSecret = errors.New("a secret that was not given")
 func erasureRow(stamp int64) string { return fmt.Sprintf("%020d", stamp) }
 
 // EraseUser removes user from every per-user table in the catalogue.
-func (v *Vault) EraseUser(ctx context.Context, user string) error {
+func (v *Storage) EraseUser(ctx context.Context, user string) error {
 	if v.ctx.Err() != nil {
 		return ErrClosed
 	}
@@ -46,7 +46,7 @@ func (v *Vault) EraseUser(ctx context.Context, user string) error {
 	hide := func() {
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		v.memory.addDrop(hashes[v.hasher.fingerprint], stamp, v.Now())
+		v.memory.addDrop(hashes[v.hasher.fingerprint], stamp, v.now())
 	}
 	hide()
 	defer hide()
@@ -85,7 +85,7 @@ func (v *Vault) EraseUser(ctx context.Context, user string) error {
 	return errors.Join(errs...)
 }
 
-func (v *Vault) logErasure(ctx context.Context, e erasure) error {
+func (v *Storage) logErasure(ctx context.Context, e erasure) error {
 	known, err := v.Registrations(ctx)
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (v *Vault) logErasure(ctx context.Context, e erasure) error {
 	return put()
 }
 
-func (v *Vault) eraseFrom(ctx context.Context, r Registration, user ID, stamp int64) error {
+func (v *Storage) eraseFrom(ctx context.Context, r Registration, user ID, stamp int64) error {
 	stamp = v.lift(stamp)
 	keys := make([]store.Key, userBuckets)
 	for bucket := range keys {
@@ -150,7 +150,7 @@ func (t *Table) replayErasures(ctx context.Context) (floor int64, err error) {
 			continue
 		}
 		t.v.mu.Lock()
-		t.v.memory.addDrop(user, e.Stamp, t.v.Now())
+		t.v.memory.addDrop(user, e.Stamp, t.v.now())
 		t.v.mu.Unlock()
 		if err := t.v.eraseFrom(ctx, r, user, e.Stamp); err != nil {
 			return 0, err

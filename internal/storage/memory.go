@@ -54,7 +54,7 @@ func (m *memory) init(limit int64) {
 	if m.limit = limit; limit > 0 {
 		m.lru, _ = simplelru.NewLRU(math.MaxInt, func(_ ID, c *cached) {
 			m.bytes -= cachedOverhead + int64(len(c.Value))
-			m.forget(c.stripe, c.Stamp)
+			m.forget(c.stripe, int64(c.Stamp))
 		})
 	}
 }
@@ -114,14 +114,14 @@ type local struct {
 }
 
 // lookup needs the mutex.
-func (v *Vault) lookup(a *Address, l *local) {
+func (v *Storage) lookup(a *Address, l *local) {
 	m := &v.memory
 	*l = local{}
 	l.write, l.cached, l.deleted = v.queue.writes[a.id], m.get(a.id), v.hiddenUpTo(a)
 	if w := l.write; w != nil {
 		l.Record, l.checked, l.deleted = w.Record, w.checked, max(l.deleted, w.deleted)
 	}
-	if c := l.cached; c != nil && c.Stamp >= l.Stamp {
+	if c := l.cached; c != nil && int64(c.Stamp) >= l.Stamp {
 		l.Record, l.checked = c.Record, c.checked
 	}
 	if l.Stamp <= l.deleted {
@@ -133,7 +133,7 @@ func (v *Vault) lookup(a *Address, l *local) {
 }
 
 // hiddenUpTo is dropped, counting also the deletes that were lost.
-func (v *Vault) hiddenUpTo(a *Address) int64 {
+func (v *Storage) hiddenUpTo(a *Address) int64 {
 	m := &v.memory
 	if m.lost.Len() == 0 {
 		return v.dropped(a)
@@ -144,7 +144,7 @@ func (v *Vault) hiddenUpTo(a *Address) int64 {
 }
 
 // dropped returns the newest delete that covers a along with other addresses.
-func (v *Vault) dropped(a *Address) int64 {
+func (v *Storage) dropped(a *Address) int64 {
 	m := &v.memory
 	if m.drops.Len() == 0 {
 		return 0

@@ -77,7 +77,7 @@ func partsOf(a *Address) Address {
 // Append accepts an answer for a table of pages.
 func (t *Table) Append(a *Address, value []byte, c Change) {
 	v, parts := t.v, partsOf(a)
-	r := Record{Value: string(value), Stamp: c.Stamp, At: c.At}
+	r := Record{Value: string(value), Stamp: int64(c.Stamp), At: c.At}
 	v.mu.Lock()
 	defer v.unlock()
 	switch {
@@ -188,14 +188,14 @@ func (t *Table) ReplacePages(ctx context.Context, a *Address, floor int64, pages
 	}
 	var puts, deletes []store.Mutation
 	written := map[string]bool{}
-	now := v.Now()
-	stamp := v.Stamp(a, now)
+	now := v.now()
+	stamp := int64(v.Stamp(a, Time(now)))
 	for _, p := range replaced {
 		// A page is judged by its stamp when it cannot be read, so that must not
 		// be below the stamp of any answer in it.
 		stamp = max(stamp, p.Stamp+1)
 	}
-	stamp = v.Stamp(a, stamp)
+	stamp = int64(v.Stamp(a, Time(stamp)))
 	for _, p := range pages {
 		put, err := t.encode(binding, a.key(slices.Concat([]byte{pageRow}, p.Name, v.instance[:])...), p.Record, now)
 		if err != nil {

@@ -96,7 +96,7 @@ func (q *queue) fingerprint(id ID, value string) uint64 {
 // add puts an empty write in the queue; the caller fills it and calls touch.
 func (q *queue) add(t *Table, a *Address, c Change) *write {
 	q.tickets++
-	w := &write{table: t, address: *a, ticket: q.tickets, bulk: c.Bulk, due: c.Now + deferFor.Microseconds(), list: &t.deferred}
+	w := &write{table: t, address: *a, ticket: q.tickets, bulk: c.Bulk, due: int64(c.Now) + deferFor.Microseconds(), list: &t.deferred}
 	q.writes[a.id] = w
 	return w
 }
@@ -110,7 +110,7 @@ func (q *queue) resize(w *write, size int64) {
 }
 
 // touch accounts for a change to w and files it where it now belongs.
-func (v *Vault) touch(w *write) {
+func (v *Storage) touch(w *write) {
 	q := &v.queue
 	q.resize(w, writeOverhead+int64(len(w.Value))+w.partBytes)
 
@@ -148,10 +148,12 @@ func (w *write) unlink() {
 }
 
 // crowded reports whether the queue is past the point where writes may idle.
-func (v *Vault) crowded() bool { return v.queue.bytes > v.QueueBytes/2 || v.queue.bulk > maxBulkBytes }
+func (v *Storage) crowded() bool {
+	return v.queue.bytes > v.QueueBytes/2 || v.queue.bulk > maxBulkBytes
+}
 
 // remove takes w out of the queue. A cause means that it was not stored.
-func (v *Vault) remove(w *write, cause error) {
+func (v *Storage) remove(w *write, cause error) {
 	q := &v.queue
 	w.unlink()
 	delete(q.writes, w.address.id)
@@ -187,7 +189,7 @@ func (q *queue) settle(ticket, next uint64, cause error) {
 }
 
 // makeRoom drops puts until a delete fits, and reports whether it does.
-func (v *Vault) makeRoom() bool {
+func (v *Storage) makeRoom() bool {
 	fits := func() bool { return v.queue.bytes+writeOverhead <= v.QueueBytes }
 	if fits() {
 		return true
@@ -207,7 +209,7 @@ func (v *Vault) makeRoom() bool {
 }
 
 // Flush returns when every write accepted so far is in the store.
-func (v *Vault) Flush(ctx context.Context) error {
+func (v *Storage) Flush(ctx context.Context) error {
 	q := &v.queue
 	v.mu.Lock()
 	f := &waiter{ticket: q.tickets, remaining: len(q.writes), done: make(chan struct{})}
@@ -239,7 +241,7 @@ func (v *Vault) Flush(ctx context.Context) error {
 }
 
 // WaitForRoom returns once the queue is at most half full, and holds little from warm-ups.
-func (v *Vault) WaitForRoom(ctx context.Context) error {
+func (v *Storage) WaitForRoom(ctx context.Context) error {
 	for {
 		v.mu.Lock()
 		closed, crowded := v.closed, v.crowded()
@@ -262,7 +264,7 @@ func (v *Vault) WaitForRoom(ctx context.Context) error {
 }
 
 // abandon empties the queue of a stopped vault and says what was in it.
-func (v *Vault) abandon() string {
+func (v *Storage) abandon() string {
 	v.mu.Lock()
 	defer v.unlock()
 	var lost []string

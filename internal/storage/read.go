@@ -52,7 +52,7 @@ type flight struct {
 }
 
 // overtake stops later calls from joining a read that predates a local write.
-func (v *Vault) overtake(a *Address, deleted int64) {
+func (v *Storage) overtake(a *Address, deleted int64) {
 	if len(v.flights) == 0 {
 		return
 	}
@@ -62,28 +62,33 @@ func (v *Vault) overtake(a *Address, deleted int64) {
 	}
 }
 
-func (v *Vault) trusted(l *local, now int64) bool {
+func (v *Storage) trusted(l *local, now int64) bool {
 	return l.Stamp != 0 && v.memory.lru != nil && now-l.checked <= v.MemoryTrust.Microseconds()
 }
 
-// Peek finds the answer at a if memory has one that needs no check.
-func (t *Table) Peek(a *Address, now int64, into *Record) bool {
+func (t *Table) peek(a *Address, now Time, into *Record) bool {
 	v := t.v
 	var l local
 	v.mu.Lock()
 	v.lookup(a, &l)
-	ok := v.trusted(&l, now) && !v.closed
+	ok := v.trusted(&l, int64(now)) && !v.closed
 	v.mu.Unlock()
 	*into = l.Record
 	return ok
 }
 
-// Read finds the newest answer at a that may be served. With hurry it leaves
+// Peek finds the answer at a if memory has one that may be served with no
+// check against the store. It counts nothing.
+func (t *Table) Peek(a *Address, now Time, into *Record) bool {
+	return t.peek(a, now, into) && t.WouldServe(into.Stamp, into.At, now)
+}
+
+// Read finds the newest answer at a that may be served. With beforeBackend it leaves
 // the caller half of its time.
-func (t *Table) Read(ctx context.Context, a *Address, now int64, hurry bool, into *Found) {
+func (t *Table) Read(ctx context.Context, a *Address, now Time, beforeBackend bool, into *Found) {
 	switch {
-	case !t.Peek(a, now, &into.Record):
-		*into = t.ReadAll(ctx, []Address{*a}, hurry)[0]
+	case !t.peek(a, now, &into.Record):
+		*into = t.ReadAll(ctx, []Address{*a}, beforeBackend)[0]
 	case t.Servable(into.Stamp, into.At, now):
 		into.Memory, into.AtOnce = true, true
 	default:
@@ -92,7 +97,7 @@ func (t *Table) Read(ctx context.Context, a *Address, now int64, hurry bool, int
 }
 
 // ReadAll is Read for many addresses, with one request to the store.
-func (t *Table) ReadAll(ctx context.Context, addresses []Address, hurry bool) []Found {
+func (t *Table) ReadAll(ctx context.Context, addresses []Address, beforeBackend bool) []Found {
 	v := t.v
 	found := make([]Found, len(addresses))
 	flights := make([]*flight, len(addresses))
@@ -106,7 +111,7 @@ func (t *Table) ReadAll(ctx context.Context, addresses []Address, hurry bool) []
 		v.mu.Unlock()
 		return found
 	}
-	now := v.Now()
+	now := v.now()
 	for i := range addresses {
 		a := &addresses[i]
 		if v.lookup(a, &l); v.trusted(&l, now) {
@@ -137,7 +142,7 @@ func (t *Table) ReadAll(ctx context.Context, addresses []Address, hurry bool) []
 
 	stalled := v.stalled.Load()
 	if !covered || !stalled {
-		v.wait(ctx, flights, covered, hurry)
+		v.wait(ctx, flights, covered, beforeBackend)
 	}
 	if err := t.collect(addresses, flights, found, stalled); err != nil {
 		t.ReadFailed(ctx, err)
@@ -151,14 +156,14 @@ var closedChannel = func() chan struct{} {
 	return c
 }()
 
-func (v *Vault) inGrace(l *local, now int64) bool {
+func (v *Storage) inGrace(l *local, now int64) bool {
 	return l.Stamp != 0 && now-l.checked <= v.MemoryGrace.Microseconds()
 }
 
 // ReadLimit is how long a caller may wait for the store.
-func (v *Vault) ReadLimit(ctx context.Context, hurry bool) time.Duration {
+func (v *Storage) ReadLimit(ctx context.Context, beforeBackend bool) time.Duration {
 	limit := v.ReadTimeout
-	if hurry {
+	if beforeBackend {
 		limit = min(limit, patience)
 		if deadline, ok := ctx.Deadline(); ok {
 			limit = min(limit, time.Until(deadline)/2)
@@ -167,15 +172,15 @@ func (v *Vault) ReadLimit(ctx context.Context, hurry bool) time.Duration {
 	return limit
 }
 
-func (v *Vault) wait(ctx context.Context, flights []*flight, covered, hurry bool) {
+func (v *Storage) wait(ctx context.Context, flights []*flight, covered, beforeBackend bool) {
 	var timeout <-chan time.Time
 	for _, f := range flights {
 		if f == nil {
 			continue
 		}
 		if timeout == nil {
-			limit := v.ReadLimit(ctx, covered || hurry)
-			if covered && !hurry {
+			limit := v.ReadLimit(ctx, covered || beforeBackend)
+			if covered && !beforeBackend {
 				limit = max(limit, slowRead)
 			}
 			timer := time.NewTimer(limit)
@@ -197,7 +202,7 @@ func (t *Table) collect(addresses []Address, flights []*flight, found []Found, s
 	v := t.v
 	var l local
 	v.mu.Lock()
-	now := v.Now()
+	now := v.now()
 	for i, f := range flights {
 		if f == nil {
 			continue
@@ -222,7 +227,7 @@ func (t *Table) collect(addresses []Address, flights []*flight, found []Found, s
 	v.mu.Unlock()
 
 	for i, f := range found {
-		if f.Stamp != 0 && !t.Servable(f.Stamp, f.At, now) {
+		if f.Stamp != 0 && !t.Servable(f.Stamp, f.At, Time(now)) {
 			found[i] = Found{}
 		}
 	}
@@ -238,7 +243,7 @@ func (t *Table) ReadFailed(ctx context.Context, err error) {
 
 // detached returns a context for work that several callers share. It keeps
 // ctx's values, for tracing, and ends with the vault.
-func (v *Vault) detached(ctx context.Context, timeout time.Duration) (context.Context, func()) {
+func (v *Storage) detached(ctx context.Context, timeout time.Duration) (context.Context, func()) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	stop := context.AfterFunc(v.ctx, cancel)
 	return ctx, func() {
@@ -285,7 +290,7 @@ func (t *Table) check(ctx context.Context, flights []*flight) error {
 	for _, f := range unsure {
 		f.queued = false
 		j := job{write: write{Record: f.before.Record, table: t, address: f.address}, state: state}
-		puts = t.v.prepare(&j, t.v.Now(), puts)
+		puts = t.v.prepare(&j, t.v.now(), puts)
 	}
 	if err := t.direct(ctx, puts); err != nil {
 		return err
@@ -317,7 +322,7 @@ func (t *Table) compare(ctx context.Context, flights []*flight) (unsure []*fligh
 			if err != nil {
 				return nil, err
 			}
-			if ok && InFuture(r.At, t.v.Now()) {
+			if ok && InFuture(int64(r.At), t.v.now()) {
 				// Kept in memory, it would turn away every newer answer.
 				t.Unusable(MissFuture, errFuture)
 			} else if ok {
@@ -372,4 +377,9 @@ func (t *Table) land(flights []*flight, began int64, bulk bool) {
 		}
 	}
 	close(flights[0].done)
+}
+
+// ReadLimit is [Storage.ReadLimit].
+func (t *Table) ReadLimit(ctx context.Context, beforeBackend bool) time.Duration {
+	return t.v.ReadLimit(ctx, beforeBackend)
 }

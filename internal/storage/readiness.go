@@ -67,19 +67,30 @@ func (s *sampler) turn(now int64) bool {
 }
 
 // Sample returns nil for most calls.
-func (t *Table) Sample(now int64) *Sample {
+func (t *Table) Sample(now Time) *Sample {
 	s := &t.sampler
 	n, budget := max(s.calls.Add(1), s.previous.Load()), s.budget.Load()
 	if rand.Int64N(n) >= budget {
 		return nil
 	}
-	return &Sample{weight: max(1, float64(n)/float64(budget)), at: now}
+	return &Sample{weight: max(1, float64(n)/float64(budget)), at: int64(now)}
+}
+
+// CheckSample finishes the sample of a call for a, which is nil if the call has
+// no key. parts are those of the key, by name.
+func (t *Table) CheckSample(s *Sample, parts map[string]string, a *Address) {
+	if a == nil {
+		t.Probe(s, nil, nil, func(context.Context) (Time, bool) { return 0, false })
+		return
+	}
+	address := *a
+	t.Probe(s, parts, a, func(ctx context.Context) (Time, bool) { return t.Stored(ctx, address) })
 }
 
 // Probe finishes a sample before the call's own answer can reach the store.
 // parts are those of the key, by name. If memory has the answer for a, that
 // settles it; otherwise the writer runs read before its next batch. a may be nil.
-func (t *Table) Probe(s *Sample, parts map[string]string, a *Address, read func(context.Context) (at int64, ok bool)) {
+func (t *Table) Probe(s *Sample, parts map[string]string, a *Address, read func(context.Context) (at Time, ok bool)) {
 	v := t.v
 	s.parts = make(map[string]uint64, len(parts))
 	for name, value := range parts {
@@ -102,11 +113,11 @@ func (t *Table) Probe(s *Sample, parts map[string]string, a *Address, read func(
 		return
 	}
 	v.mu.Unlock()
-	t.record(s, l.At, known && t.WouldServe(l.Stamp, l.At, s.at))
+	t.record(s, l.At, known && t.WouldServe(l.Stamp, l.At, Time(s.at)))
 }
 
 // Stored is a read for [Table.Probe]: it asks the store alone and keeps nothing.
-func (t *Table) Stored(ctx context.Context, a Address) (at int64, ok bool) {
+func (t *Table) Stored(ctx context.Context, a Address) (at Time, ok bool) {
 	f := &flight{address: a}
 	t.v.mu.Lock()
 	t.v.lookup(&a, &f.before)
@@ -120,7 +131,7 @@ func (t *Table) Stored(ctx context.Context, a Address) (at int64, ok bool) {
 
 type probeKey struct{}
 
-func (v *Vault) runProbes(probes []func(context.Context)) {
+func (v *Storage) runProbes(probes []func(context.Context)) {
 	if len(probes) == 0 {
 		return
 	}
@@ -141,8 +152,8 @@ func (v *Vault) runProbes(probes []func(context.Context)) {
 	}
 }
 
-func (t *Table) record(sample *Sample, at int64, hit bool) {
-	sample.hit, sample.age = hit && t.Refusal() == nil, Duration(max(0, sample.at-at))
+func (t *Table) record(sample *Sample, at Time, hit bool) {
+	sample.hit, sample.age = hit && t.MigrationErr() == nil, micros(max(0, sample.at-int64(at)))
 	s := &t.sampler
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -187,11 +198,11 @@ func thin(samples []Sample) []Sample {
 }
 
 // Readiness sums up the samples of the last few minutes.
-func (t *Table) Readiness(now int64) Readiness {
+func (t *Table) Readiness(now Time) Readiness {
 	t.sampler.mu.Lock()
 	samples := slices.Clone(t.sampler.samples)
 	t.sampler.mu.Unlock()
-	samples = recent(samples, now)
+	samples = recent(samples, int64(now))
 
 	r := Readiness{Samples: len(samples)}
 	var hits float64
@@ -245,7 +256,7 @@ func (t *Table) warnUnique(now int64) {
 	if t.sampler.warned {
 		return
 	}
-	if r := t.Readiness(now); len(r.UniqueParts) > 0 {
+	if r := t.Readiness(Time(now)); len(r.UniqueParts) > 0 {
 		t.sampler.warned = true
 		t.v.Logger.Warn("lastgood: few calls could be answered in an outage, and these parts of the key never repeat; unless the cache is still filling, leave out those that do not change the answer",
 			"method", t.Name, "share", r.Share, "parts", r.UniqueParts)
@@ -253,7 +264,7 @@ func (t *Table) warnUnique(now int64) {
 }
 
 func (t *Table) publishReadiness(ctx context.Context, now int64) error {
-	r := t.Readiness(now)
+	r := t.Readiness(Time(now))
 	if r.Samples == 0 {
 		return nil
 	}
@@ -262,7 +273,7 @@ func (t *Table) publishReadiness(ctx context.Context, now int64) error {
 
 // FleetReadiness averages, by traffic, what the instances last published for a
 // table, and says how many they are.
-func (v *Vault) FleetReadiness(ctx context.Context, table string) (sum Readiness, instances int, err error) {
+func (v *Storage) FleetReadiness(ctx context.Context, table string) (sum Readiness, instances int, err error) {
 	all, err := records[Readiness](ctx, v, partitionReadiness+table, "")
 	var hits, median, p95 float64
 	for _, r := range all {

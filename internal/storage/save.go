@@ -10,9 +10,9 @@ import (
 
 // Change says when and by whom a write was made.
 type Change struct {
-	Stamp int64
-	At    int64 // when the backend answered
-	Now   int64
+	Stamp Stamp
+	At    Time // when the backend answered
+	Now   Time
 	Link  any // ties the background write to its call, for tracing
 	// Bulk marks a warm-up, which has waited for room: it is never dropped, and
 	// does not push live traffic out of the LRU tier.
@@ -26,7 +26,7 @@ func (t *Table) Put(a *Address, value []byte, c *Change) {
 	defer v.unlock()
 	var l local
 	v.lookup(a, &l)
-	r := Record{Value: l.Value, Stamp: c.Stamp, At: c.At}
+	r := Record{Value: l.Value, Stamp: int64(c.Stamp), At: c.At}
 	same := l.Stamp != 0 && l.Value == string(value)
 	if !same {
 		// A large copy must not hold up other calls.
@@ -43,15 +43,15 @@ func (t *Table) Put(a *Address, value []byte, c *Change) {
 		v.skipLater(t, SkipClosed, ErrClosed)
 		return
 	}
-	if c.Stamp <= max(l.Stamp, l.deleted) {
+	if int64(c.Stamp) <= max(l.Stamp, l.deleted) {
 		t.merged++
 		return
 	}
 
 	v.overtake(a, 0)
 	stripe := a.resource.stripe()
-	checked := min(c.Stamp, c.Now)
-	if c.Stamp <= v.memory.forgotten[stripe] {
+	checked := min(int64(c.Stamp), int64(c.Now))
+	if int64(c.Stamp) <= v.memory.forgotten[stripe] {
 		checked = 0
 	}
 	if !c.Bulk || l.cached != nil {
@@ -64,14 +64,14 @@ func (t *Table) Put(a *Address, value []byte, c *Change) {
 		growth -= w.size
 	}
 	if growth > 0 && v.queue.bytes+growth > v.QueueBytes && !c.Bulk {
-		v.memory.forget(stripe, c.Stamp)
+		v.memory.forget(stripe, int64(c.Stamp))
 		v.skipLater(t, SkipQueueFull, errQueueFull)
 		return
 	}
 	if w == nil {
 		w = v.queue.add(t, a, *c)
 		recent := v.queue.recentFor(a.id)
-		w.urgent = c.Now-recent.at > time.Minute.Microseconds() || recent.at <= l.deleted ||
+		w.urgent = int64(c.Now)-recent.at > time.Minute.Microseconds() || recent.at <= l.deleted ||
 			recent.sum != v.queue.fingerprint(a.id, r.Value)
 	} else {
 		t.merged++
@@ -81,13 +81,13 @@ func (t *Table) Put(a *Address, value []byte, c *Change) {
 	v.touch(w)
 }
 
-// Delete hides the answer at a at once, and queues its removal.
-func (t *Table) Delete(a *Address, c Change) { t.delete(a, c, false) }
+// QueueDelete hides the answer at a at once, and queues its removal.
+func (t *Table) QueueDelete(a *Address, c *Change) { t.delete(a, *c, false) }
 
-// Drop is Delete for every variant or page of a's resource.
-func (t *Table) Drop(a *Address, c Change) {
+// QueueDeleteResource is QueueDelete for every variant or page of a's resource.
+func (t *Table) QueueDeleteResource(a *Address, c *Change) {
 	whole := a.whole()
-	t.delete(&whole, c, true)
+	t.delete(&whole, *c, true)
 }
 
 func (t *Table) delete(a *Address, c Change, whole bool) {
@@ -95,10 +95,10 @@ func (t *Table) delete(a *Address, c Change, whole bool) {
 	v.mu.Lock()
 	defer v.unlock()
 	if whole {
-		v.memory.addDrop(a.resource, c.Stamp, c.Now)
+		v.memory.addDrop(a.resource, int64(c.Stamp), int64(c.Now))
 	}
-	v.overtake(a, c.Stamp)
-	if old := v.memory.get(a.id); old != nil && old.Stamp <= c.Stamp {
+	v.overtake(a, int64(c.Stamp))
+	if old := v.memory.get(a.id); old != nil && old.Stamp <= int64(c.Stamp) {
 		v.memory.remove(a.id)
 	}
 	v.queue.recentFor(a.id).at = 0
@@ -106,39 +106,39 @@ func (t *Table) delete(a *Address, c Change, whole bool) {
 	w := v.queue.writes[a.id]
 	switch {
 	case v.closed:
-		v.loseDelete(t, a, c.Stamp, SkipClosed, ErrClosed)
+		v.loseDelete(t, a, int64(c.Stamp), SkipClosed, ErrClosed)
 		return
 	case w != nil:
 		t.merged++
 	case v.makeRoom():
 		w = v.queue.add(t, a, c)
 	default:
-		v.loseDelete(t, a, c.Stamp, SkipDeleteLost, errDeleteLost)
+		v.loseDelete(t, a, int64(c.Stamp), SkipDeleteLost, errDeleteLost)
 		return
 	}
-	if w.Stamp <= c.Stamp {
+	if w.Stamp <= int64(c.Stamp) {
 		w.Record, w.link = Record{}, c.Link
 	}
-	w.deleted, w.whole, w.urgent = max(w.deleted, c.Stamp), whole, true
+	w.deleted, w.whole, w.urgent = max(w.deleted, int64(c.Stamp)), whole, true
 	v.touch(w)
 }
 
 // loseDelete makes sure that at least this process never serves what the
 // backend has withdrawn.
-func (v *Vault) loseDelete(t *Table, a *Address, stamp int64, reason string, cause error) {
+func (v *Storage) loseDelete(t *Table, a *Address, stamp int64, reason string, cause error) {
 	old, _ := v.memory.lost.Peek(a.id)
 	v.memory.lost.Add(a.id, lostDelete{max(stamp, old.stamp), a.resource.stripe()})
 	v.skipLater(t, reason, cause)
 }
 
-// Forget deletes the answers at addresses, and returns once the store has the
+// DeleteDurably deletes the answers at addresses, and returns once the store has the
 // deletes. If it fails they stay queued.
-func (t *Table) Forget(ctx context.Context, addresses ...Address) error {
+func (t *Table) DeleteDurably(ctx context.Context, addresses ...Address) error {
 	return t.forget(ctx, addresses, t.Merge != nil)
 }
 
-// ForgetVariants is Forget for every variant of a's resource.
-func (t *Table) ForgetVariants(ctx context.Context, a Address) error {
+// DeleteResourceDurably is DeleteDurably for every variant of a's resource.
+func (t *Table) DeleteResourceDurably(ctx context.Context, a Address) error {
 	return t.forget(ctx, []Address{a.whole()}, true)
 }
 
@@ -158,7 +158,7 @@ func (t *Table) forget(ctx context.Context, addresses []Address, whole bool) err
 	}
 	var mutations []store.Mutation
 	for i := range addresses {
-		mutations = append(mutations, t.deletion(&addresses[i], c.Stamp, whole)...)
+		mutations = append(mutations, t.deletion(&addresses[i], int64(c.Stamp), whole)...)
 	}
 	return t.direct(ctx, mutations)
 }
@@ -175,7 +175,7 @@ func (t *Table) direct(ctx context.Context, mutations []store.Mutation) error {
 	err := t.v.traced(ctx, op, func(ctx context.Context) error {
 		return t.v.apply(ctx, mutations...)
 	})
-	if errors.Is(err, store.ErrNoTable) && t.Refusal() != nil {
+	if errors.Is(err, store.ErrNoTable) && t.MigrationErr() != nil {
 		return nil //nolint:nilerr // only deletes are written then, and there is nothing to delete
 	}
 	return err

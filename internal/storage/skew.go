@@ -36,12 +36,12 @@ type marks struct {
 }
 
 // readMark learns the latest time that any instance has marked.
-func (v *Vault) readMark(ctx context.Context) error {
+func (v *Storage) readMark(ctx context.Context) error {
 	entries, err := v.Store.Scan(ctx, store.Catalog, []byte(partitionClock), []store.Range{{}})
 	if err != nil {
 		return err
 	}
-	latest, now := int64(0), v.Now()
+	latest, now := int64(0), v.now()
 	if len(entries) > 0 {
 		latest = entries[0].Stamp
 	}
@@ -49,33 +49,33 @@ func (v *Vault) readMark(ctx context.Context) error {
 	v.marks.read.Store(now)
 	if InFuture(latest, now) && !v.marks.warned.Swap(true) {
 		v.Logger.Warn("lastgood: the store was written by a clock that is ahead of this one, so what changes now has no fallback until that time; check the instances' clocks",
-			"ahead", Duration(latest-now).Round(time.Second))
+			"ahead", micros(latest-now).Round(time.Second))
 	}
 	return nil
 }
 
 // mark exchanges times with the store, unless it has just done so.
-func (v *Vault) mark(ctx context.Context) error {
-	if v.Now()-v.marks.read.Load() < markEvery.Microseconds() {
+func (v *Storage) mark(ctx context.Context) error {
+	if v.now()-v.marks.read.Load() < markEvery.Microseconds() {
 		return nil
 	}
-	if err := v.readMark(ctx); err != nil || v.Now()-v.marks.latest.Load() < markEvery.Microseconds()/2 {
+	if err := v.readMark(ctx); err != nil || v.now()-v.marks.latest.Load() < markEvery.Microseconds()/2 {
 		return err
 	}
 	return v.putRecord(ctx, partitionClock, "", struct{}{}, store.TombstoneLife)
 }
 
 // lift raises the stamp of a delete above what a later clock may have written.
-func (v *Vault) lift(stamp int64) int64 {
-	if latest := v.marks.latest.Load(); InFuture(latest, v.Now()) {
+func (v *Storage) lift(stamp int64) int64 {
+	if latest := v.marks.latest.Load(); InFuture(latest, v.now()) {
 		return max(stamp, latest+maxSkew.Microseconds())
 	}
 	return stamp
 }
 
 // overrule deletes the cells from the future that would beat puts.
-func (v *Vault) overrule(ctx context.Context, mutations []store.Mutation) error {
-	now := v.Now()
+func (v *Storage) overrule(ctx context.Context, mutations []store.Mutation) error {
+	now := v.now()
 	if !InFuture(v.marks.latest.Load(), now) {
 		return nil
 	}

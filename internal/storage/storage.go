@@ -44,8 +44,8 @@ type Operation struct {
 	Links []any
 }
 
-// A Vault is the storage side of one cache.
-type Vault struct {
+// A Storage is the storage side of one cache.
+type Storage struct {
 	Config
 	clock    clock
 	marks    marks
@@ -76,8 +76,8 @@ type Vault struct {
 }
 
 // New starts a vault's background work. It does not wait for the store.
-func New(c Config) *Vault {
-	v := &Vault{
+func New(c Config) *Storage {
+	v := &Storage{
 		Config:  c,
 		hasher:  newHasher(c.Secret),
 		hashers: map[string]hasher{},
@@ -102,14 +102,14 @@ func New(c Config) *Vault {
 }
 
 // Tables returns the tables made so far.
-func (v *Vault) Tables() []*Table {
+func (v *Storage) Tables() []*Table {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return slices.Clip(v.tables)
 }
 
 // Usage returns the bytes in the LRU tier, and the bytes and writes in the queue.
-func (v *Vault) Usage() (memoryBytes, queueBytes int64, queued int) {
+func (v *Storage) Usage() (memoryBytes, queueBytes int64, queued int) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.memory.bytes, v.queue.bytes, len(v.queue.writes)
@@ -117,7 +117,7 @@ func (v *Vault) Usage() (memoryBytes, queueBytes int64, queued int) {
 
 // Close drains the queue within CloseTimeout and closes the store. Only the
 // first call reports anything; a concurrent one waits for it.
-func (v *Vault) Close() (err error) {
+func (v *Storage) Close() (err error) {
 	v.closing.Do(func() {
 		v.mu.Lock()
 		v.closed = true
@@ -137,7 +137,7 @@ func (v *Vault) Close() (err error) {
 }
 
 // await waits for done, for ctx to end or for the vault to close.
-func (v *Vault) await(ctx context.Context, done <-chan struct{}) error {
+func (v *Storage) await(ctx context.Context, done <-chan struct{}) error {
 	select {
 	case <-done:
 		return nil
@@ -150,7 +150,7 @@ func (v *Vault) await(ctx context.Context, done <-chan struct{}) error {
 
 // pause waits for d, or without end if d is zero, or for a signal on wake. It
 // reports whether the vault is still open.
-func (v *Vault) pause(d time.Duration, wake <-chan struct{}) bool {
+func (v *Storage) pause(d time.Duration, wake <-chan struct{}) bool {
 	var timeout <-chan time.Time
 	if d > 0 {
 		timeout = time.After(d)
@@ -178,7 +178,7 @@ func backoff(last time.Duration) time.Duration {
 
 // traced runs one operation on the store. A panic in a store becomes an error,
 // since most of them run on goroutines where no caller could recover.
-func (v *Vault) traced(ctx context.Context, op Operation, run func(context.Context) error) (err error) {
+func (v *Storage) traced(ctx context.Context, op Operation, run func(context.Context) error) (err error) {
 	if v.Trace != nil && ctx.Value(probeKey{}) == nil {
 		var end func(error)
 		ctx, end = v.Trace(ctx, op)
@@ -197,7 +197,7 @@ func guard(run func() error) (err error) {
 }
 
 // apply writes mutations at once, past the queue, and returns the first error.
-func (v *Vault) apply(ctx context.Context, mutations ...store.Mutation) error {
+func (v *Storage) apply(ctx context.Context, mutations ...store.Mutation) error {
 	for batch := range slices.Chunk(mutations, maxBatch) {
 		if err := firstError(v.Store.Write(ctx, batch)); err != nil {
 			return err

@@ -33,7 +33,7 @@ type Spec struct {
 // A Table holds one method's answers.
 type Table struct {
 	Spec
-	v         *Vault
+	v         *Storage
 	keyPrefix []byte
 	layout    codec.LayoutID // of the values that this process encodes
 	created   int64
@@ -67,13 +67,13 @@ type reader struct {
 }
 
 // NewTable adds a table, which is migrated when it is first used.
-func (v *Vault) NewTable(spec Spec) (*Table, error) {
+func (v *Storage) NewTable(spec Spec) (*Table, error) {
 	t := &Table{
 		Spec:      spec,
 		v:         v,
 		keyPrefix: keyPrefix(spec.Schema.Table, spec.PerUser),
 		layout:    spec.Schema.Value.ID(),
-		created:   v.Now(),
+		created:   v.now(),
 	}
 	t.state.Store(&tableState{})
 	t.sampler.budget, t.sampler.started = &v.sampleBudget, t.created
@@ -99,8 +99,8 @@ func (v *Vault) NewTable(spec Spec) (*Table, error) {
 	return t, nil
 }
 
-// Refusal returns why the table cannot be migrated, or nil.
-func (t *Table) Refusal() error { return t.state.Load().refusal }
+// MigrationErr returns why the table cannot be migrated, or nil.
+func (t *Table) MigrationErr() error { return t.state.Load().refusal }
 
 // Record is one encoded answer.
 type Record struct {
@@ -108,7 +108,7 @@ type Record struct {
 	// Reader decodes Value. It is nil for a value in this process's own layout.
 	Reader any
 	Stamp  int64 // when the call began; zero means no record
-	At     int64 // when the backend answered
+	At     Time  // when the backend answered
 	layout codec.LayoutID
 }
 
@@ -118,12 +118,12 @@ func (t *Table) encode(b *codec.Binding, key store.Key, r Record, now int64) (st
 	if err != nil {
 		return store.Mutation{}, err
 	}
-	cell, err := t.v.keyring.seal(t.Schema.Table, key, codec.Cell{Layout: b.Layout().ID(), Time: r.At, Value: value})
+	cell, err := t.v.keyring.seal(t.Schema.Table, key, codec.Cell{Layout: b.Layout().ID(), Time: int64(r.At), Value: value})
 	if err != nil {
 		return store.Mutation{}, err
 	}
 	// Counted from the stamp, so that an older answer never outlives a newer one.
-	ttl := max(t.Retention-Duration(now-r.Stamp), time.Second)
+	ttl := max(t.Retention-micros(now-r.Stamp), time.Second)
 	return store.Mutation{
 		Op: store.Put, Table: t.Schema.Table, Key: key, Stamp: r.Stamp, TTL: ttl,
 		Cell: cell.Append(make([]byte, 0, len(value)+128), key.Partition, key.Row),
@@ -152,7 +152,7 @@ func (t *Table) decode(ctx context.Context, key store.Key, e store.Entry) (r Rec
 		t.Unusable(MissLayout, rd.err)
 		return r, false, nil //nolint:nilerr // a miss, and no trouble with the store
 	}
-	return Record{Value: string(value), Reader: rd.decoder, Stamp: e.Stamp, At: cell.Time, layout: cell.Layout}, true, nil
+	return Record{Value: string(value), Reader: rd.decoder, Stamp: e.Stamp, At: Time(cell.Time), layout: cell.Layout}, true, nil
 }
 
 func (t *Table) reader(ctx context.Context, id codec.LayoutID) (reader, error) {
@@ -178,8 +178,8 @@ func (t *Table) reader(ctx context.Context, id codec.LayoutID) (reader, error) {
 
 // Servable reports whether an answer from between first and last may be served
 // now, and counts it if not.
-func (t *Table) Servable(first, last, now int64) bool {
-	reason, cause := t.objection(first, last, now)
+func (t *Table) Servable(first int64, last, now Time) bool {
+	reason, cause := t.objection(first, int64(last), int64(now))
 	if cause != nil {
 		t.Unusable(reason, cause)
 	}
@@ -187,8 +187,8 @@ func (t *Table) Servable(first, last, now int64) bool {
 }
 
 // WouldServe is Servable with nothing counted.
-func (t *Table) WouldServe(first, last, now int64) bool {
-	_, cause := t.objection(first, last, now)
+func (t *Table) WouldServe(first int64, last, now Time) bool {
+	_, cause := t.objection(first, int64(last), int64(now))
 	return cause == nil
 }
 

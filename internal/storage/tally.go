@@ -8,13 +8,13 @@ import (
 
 // Why an answer was not saved, or a delete was lost.
 const (
-	SkipQueueFull  = "queue_full"
-	SkipDeleteLost = "delete_lost"
-	SkipRefused    = "refused"
-	SkipSchema     = "schema"
-	SkipStale      = "queued_too_long"
-	SkipErased     = "erased"
-	SkipClosed     = "closed"
+	SkipQueueFull     = "queue_full"
+	SkipDeleteLost    = "delete_lost"
+	SkipRefused       = "refused"
+	SkipSchema        = "schema"
+	SkipQueuedTooLong = "queued_too_long"
+	SkipErased        = "erased"
+	SkipClosed        = "closed"
 )
 
 // Why a stored answer was not served.
@@ -26,6 +26,8 @@ const (
 	MissTooOld  = "too_old"
 	MissFuture  = "future"
 	MissPurged  = "purged"
+
+	MissUnknownOrder = "unknown_order"
 )
 
 // ErrClosed is the error of an operation on a closed cache.
@@ -77,8 +79,8 @@ func (t *Table) Unusable(reason string, cause error) {
 
 // Counts is what a table has done so far.
 type Counts struct {
-	Written, Merged, Retried uint64
-	Skipped, Unusable        map[string]uint64
+	Written, Deleted, Merged, Retried uint64
+	Skipped, Unusable                 map[string]uint64
 }
 
 // Counts returns the table's counters.
@@ -97,12 +99,12 @@ type skip struct {
 	cause  error
 }
 
-func (v *Vault) skipLater(t *Table, reason string, cause error) {
+func (v *Storage) skipLater(t *Table, reason string, cause error) {
 	v.skips = append(v.skips, skip{t, reason, cause})
 }
 
 // unlock releases the mutex and reports what was skipped under it.
-func (v *Vault) unlock() {
+func (v *Storage) unlock() {
 	skips := v.skips
 	if skips != nil {
 		v.skips = nil

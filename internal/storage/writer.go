@@ -39,7 +39,7 @@ type job struct {
 	cause      error
 }
 
-func (v *Vault) writeLoop() {
+func (v *Storage) writeLoop() {
 	var jobs []job
 	for {
 		var probes []func(context.Context)
@@ -69,14 +69,14 @@ func (v *Vault) writeLoop() {
 
 // take returns the next batch. With none, idle is how long until there may be
 // one, or zero for "until woken". more says not to linger after it.
-func (v *Vault) take(jobs []job) (_ []job, probes []func(context.Context), idle time.Duration, more bool) {
+func (v *Storage) take(jobs []job) (_ []job, probes []func(context.Context), idle time.Duration, more bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	q, now := &v.queue, v.Now()
+	q, now := &v.queue, v.now()
 	probes, v.probes = v.probes, nil
 	hurry := len(q.waiters) > 0 || v.crowded()
 	wakeAt := func(at int64) {
-		if d := Duration(at - now); idle == 0 || d < idle {
+		if d := micros(at - now); idle == 0 || d < idle {
 			idle = d
 		}
 	}
@@ -153,7 +153,7 @@ func (j *job) dropUpTo(stamp int64) (dropped bool) {
 }
 
 // prepare returns the mutations of j, and notes in it what cannot be written.
-func (v *Vault) prepare(j *job, now int64, mutations []store.Mutation) []store.Mutation {
+func (v *Storage) prepare(j *job, now int64, mutations []store.Mutation) []store.Mutation {
 	t := j.table
 	switch {
 	case j.state.refusal != nil && j.dropUpTo(1<<63-1):
@@ -161,7 +161,7 @@ func (v *Vault) prepare(j *job, now int64, mutations []store.Mutation) []store.M
 	case j.dropUpTo(j.state.floor):
 		j.reason, j.cause = SkipErased, errErased
 	case now-j.due > maxQueued.Microseconds() && j.dropUpTo(now-maxQueued.Microseconds()):
-		j.reason, j.cause = SkipStale, errStale
+		j.reason, j.cause = SkipQueuedTooLong, errStale
 	}
 	if j.Stamp != 0 {
 		if put, err := t.encode(j.state.binding, j.address.key(), j.Record, now); err != nil {
@@ -178,7 +178,7 @@ func (v *Vault) prepare(j *job, now int64, mutations []store.Mutation) []store.M
 }
 
 // store writes a batch and leaves each job's fate in it.
-func (v *Vault) store(jobs []job) {
+func (v *Storage) store(jobs []job) {
 	if len(jobs) == 0 {
 		return
 	}
@@ -188,7 +188,7 @@ func (v *Vault) store(jobs []job) {
 	merges.SetLimit(concurrency)
 	defer merges.Wait() //nolint:errcheck // each error is in its job
 
-	now := v.Now()
+	now := v.now()
 	op := Operation{Name: "write", Table: jobs[0].table}
 	mutations := make([]store.Mutation, 0, len(jobs))
 	owners := make([]*job, 0, len(jobs))
@@ -252,12 +252,12 @@ func (j *job) fail(err error, put bool) {
 // finish takes what was stored out of the queue and puts the rest back.
 // It reports whether most of the batch was outdated by the time that it landed,
 // while nothing else is pressing.
-func (v *Vault) finish(jobs []job) (churning bool) {
+func (v *Storage) finish(jobs []job) (churning bool) {
 	if len(jobs) == 0 {
 		return false
 	}
 	v.mu.Lock()
-	now, before := v.Now(), v.writeErr
+	now, before := v.now(), v.writeErr
 	v.writeErr = nil
 	outdated := 0
 	for i := range jobs {
@@ -285,7 +285,7 @@ func (v *Vault) finish(jobs []job) (churning bool) {
 	return churning
 }
 
-func (v *Vault) retry(j *job, now int64) {
+func (v *Storage) retry(j *job, now int64) {
 	t, w := j.table, j.origin
 	v.writeErr = j.err
 	t.retried++
@@ -301,7 +301,7 @@ func (v *Vault) retry(j *job, now int64) {
 	v.touch(w)
 }
 
-func (v *Vault) complete(j *job, now int64) {
+func (v *Storage) complete(j *job, now int64) {
 	t, w, q := j.table, j.origin, &v.queue
 	if t.retryAt <= now {
 		t.retryWait = 0

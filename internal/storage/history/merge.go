@@ -23,7 +23,7 @@ const (
 )
 
 // Merge folds queued answers into the stored pages of a. It may be repeated.
-func (b *Book[T]) Merge(ctx context.Context, a *storage.Address, records []storage.Record) error {
+func (b *Index[T]) Merge(ctx context.Context, a *storage.Address, records []storage.Record) error {
 	spans := b.queued(records)
 	fresh := b.When.overlay(spans)
 	if order := knownOrder(spans); order != Unknown {
@@ -49,12 +49,12 @@ func (b *Book[T]) Merge(ctx context.Context, a *storage.Address, records []stora
 }
 
 // mergeRun merges spans that have no gap between them.
-func (b *Book[T]) mergeRun(ctx context.Context, a *storage.Address, run []Span[T]) error {
+func (b *Index[T]) mergeRun(ctx context.Context, a *storage.Address, run []Span[T]) error {
 	roots, leaves, floor, err := b.survey(ctx, a, run)
 	if err != nil {
 		return err
 	}
-	now := b.Vault.Now()
+	now := int64(b.Table.Now())
 	expired := now - b.Table.Retention.Microseconds()
 	live := func(spans []Span[T]) []Span[T] {
 		return slices.DeleteFunc(void(spans, floor), func(s Span[T]) bool {
@@ -107,10 +107,10 @@ func (b *Book[T]) mergeRun(ctx context.Context, a *storage.Address, run []Span[T
 }
 
 // mergeable includes our own rows whatever they hold, since we may overwrite them.
-func (b *Book[T]) mergeable(l leaf[T]) bool { return l.Rewritable || b.Table.Owns(l.Page) }
+func (b *Index[T]) mergeable(l leaf[T]) bool { return l.Rewritable || b.Table.Owns(l.Page) }
 
 // outdated reports whether newer covers all of s with later answers.
-func (b *Book[T]) outdated(s Span[T], newer []Span[T]) bool {
+func (b *Index[T]) outdated(s Span[T], newer []Span[T]) bool {
 	reach := s.From
 	for _, n := range b.When.slice(newer, s.Range) {
 		if n.From != reach || n.Stamp.first <= s.Stamp.last {
@@ -123,7 +123,7 @@ func (b *Book[T]) outdated(s Span[T], newer []Span[T]) bool {
 
 // survey chooses the nodes whose contents a merge of run will cut again, and
 // reads every page in them.
-func (b *Book[T]) survey(ctx context.Context, a *storage.Address, run []Span[T]) (roots []node, leaves []leaf[T], floor int64, err error) {
+func (b *Index[T]) survey(ctx context.Context, a *storage.Address, run []Span[T]) (roots []node, leaves []leaf[T], floor int64, err error) {
 	r := Range{run[0].From, run[len(run)-1].To}
 	level := minLevel
 	for level < rootLevel && length(level+1) <= r.To.sec-r.From.sec {
@@ -161,7 +161,7 @@ func countItems[T any](spans []Span[T]) (n int) {
 }
 
 // cut emits the spans of n as one page, or else as those of its children.
-func (b *Book[T]) cut(n node, spans []Span[T], now int64, emit func(n node, packed []byte, page storage.NewPage)) error {
+func (b *Index[T]) cut(n node, spans []Span[T], now int64, emit func(n node, packed []byte, page storage.NewPage)) error {
 	if len(spans) == 0 {
 		return nil
 	}
@@ -176,7 +176,7 @@ func (b *Book[T]) cut(n node, spans []Span[T], now int64, emit func(n node, pack
 		if err == nil && (smallest || len(joined) <= pageSpans && (len(encoded) <= pageBytes || items == 1)) {
 			r := storage.Record{Value: string(encoded)}
 			for _, s := range joined {
-				r.Stamp, r.At = max(r.Stamp, s.Stamp.last), max(r.At, s.At.last)
+				r.Stamp, r.At = max(r.Stamp, s.Stamp.last), max(r.At, storage.Time(s.At.last))
 			}
 			emit(n, page.Spans, storage.NewPage{Name: n.name(), Record: r})
 			return nil

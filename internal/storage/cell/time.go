@@ -1,0 +1,28 @@
+// Package cell says where and how one answer is stored: its address, its stamp
+// and time, and its sealing. It does no I/O and holds no lock.
+package cell
+
+import "time"
+
+// Time is a reading of a cache's clock, in microseconds since 1970.
+type Time int64
+
+// TimeOf converts t, dropping what is below a microsecond.
+func TimeOf(t time.Time) Time { return Time(t.UnixMicro()) }
+
+// Std converts t to the standard library's type.
+func (t Time) Std() time.Time { return time.UnixMicro(int64(t)) }
+
+// Add returns the time that is d after t.
+func (t Time) Add(d time.Duration) Time { return t + Time(d.Microseconds()) }
+
+// Sub returns how long after u t is.
+func (t Time) Sub(u Time) time.Duration { return time.Duration(t-u) * time.Microsecond }
+
+// A Stamp orders the writes and deletes of one key: the higher one wins. It is
+// taken when a backend call begins, and says nothing of an answer's age. Zero
+// means none.
+type Stamp int64
+
+// Time returns about when s was taken.
+func (s Stamp) Time() Time { return Time(s) }
