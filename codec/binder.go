@@ -153,7 +153,7 @@ func (b *binder) bindFields(s *shape, udt string, skip int, old []*shape, path *
 		}
 	}
 
-	stored, mv := &shape{kind: s.kind, zeros: s.zeros}, &move{sources: len(s.members)}
+	stored, mv := &shape{kind: s.kind, zeros: s.zeros, skipped: s.skipped}, &move{sources: len(s.members)}
 	for source, m := range s.members {
 		at := &trail{path, m.name}
 		free := func(i int) bool { return i >= len(mv.parts) || mv.parts[i].source < 0 }

@@ -1,6 +1,9 @@
 package codec
 
-import "reflect"
+import (
+	"reflect"
+	"sync"
+)
 
 // Codec turns values of T into CQL bytes and back. It is safe for concurrent use.
 type Codec[T any] struct {
@@ -20,8 +23,9 @@ func New[T any](opts *Options) (*Codec[T], error) {
 	if err != nil {
 		return nil, err
 	}
+	markStreams(root)
 	layout, shapes := describe(root, false)
-	return &Codec[T]{Reader[T]{root}, layout, shapes}, nil
+	return &Codec[T]{Reader[T]{root, new(spare[T])}, layout, shapes}, nil
 }
 
 // Layout describes the bytes that Append makes.
@@ -31,9 +35,17 @@ func (c *Codec[T]) Layout() *Layout { return c.layout }
 // equal values. If v cannot be stored exactly, it returns dst as it was and a
 // [*ValueError].
 func (c *Codec[T]) Append(dst []byte, v T) ([]byte, error) {
-	share(v)
+	p := c.own.spare.get()
+	*p = v
+	dst, err := c.AppendFrom(dst, p)
+	c.own.spare.put(p)
+	return dst, err
+}
+
+// AppendFrom is [Codec.Append] without the copy, for a value that is already in the heap.
+func (c *Codec[T]) AppendFrom(dst []byte, v *T) ([]byte, error) {
 	end := len(dst) + MaxValueBytes
-	out, err := c.own.root.fields[0].node.encode(dst, borrow(&v), budget{end: end, depth: MaxDepth})
+	out, err := c.own.root.fields[0].node.encode(dst, addr(v), budget{end: end, depth: MaxDepth})
 	if err == nil && len(out) > end {
 		err = tooLarge()
 	}
@@ -44,10 +56,24 @@ func (c *Codec[T]) Append(dst []byte, v T) ([]byte, error) {
 }
 
 // Decode is [Reader.Decode] for bytes in the codec's own layout.
-func (c *Codec[T]) Decode(data string) (v T, err error) {
-	if err = c.own.root.decodeRoot(data, borrow(&v)); err != nil {
-		var zero T
-		return zero, err
+func (c *Codec[T]) Decode(data string) (T, error) { return c.own.Decode(data) }
+
+// DecodeInto is [Reader.DecodeInto] for bytes in the codec's own layout.
+func (c *Codec[T]) DecodeInto(data string, v *T) error { return c.own.DecodeInto(data, v) }
+
+// spare lends zero values in the heap. The encoder works on addresses, so a
+// value that is passed or returned by value would otherwise be allocated.
+type spare[T any] struct{ pool sync.Pool }
+
+func (s *spare[T]) get() *T {
+	if p, ok := s.pool.Get().(*T); ok {
+		return p
 	}
-	return v, nil
+	return new(T)
+}
+
+func (s *spare[T]) put(p *T) {
+	var zero T
+	*p = zero
+	s.pool.Put(p)
 }

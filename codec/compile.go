@@ -73,6 +73,11 @@ type node struct {
 	name      string     // for its CQL type
 	chosen    bool       // the user picked its encoding
 	refusal   string
+
+	skipped      []string // the stored names of the fields that the user left out
+	unstored     []unstoredField
+	dropsStreams bool // its format would store a stream as nothing
+	mayStream    bool // a stream can lie somewhere under it
 }
 
 // A slot is a stored field or a variant.
@@ -91,15 +96,6 @@ type slot struct {
 	inline  bool // see heldInline
 
 	label, zero string // in a key: the bytes of its name, and of its zero value
-}
-
-type guard struct {
-	offset       uintptr
-	typ          reflect.Type
-	step         string
-	problem, fix string
-	name         string // that it would be stored under
-	optional     bool
 }
 
 var (
@@ -273,6 +269,10 @@ func (c *compiler) node(t reflect.Type, ctx context) *node {
 		if f.Name == "" || f.Append == nil || f.Decode == nil {
 			c.failf("the format of %v needs a Name, Append and Decode", t)
 		}
+		if f.reflects && c.key {
+			n.format = coveringKey(f)
+		}
+		n.dropsStreams = f.reflects && !c.key && streamKindOf(t) != noStream
 	}
 	if ctx.encoding == nil {
 		ctx.encoding = c.encodings[t]

@@ -95,9 +95,7 @@ func (n *node) decode(data string, p addr, depth int) *ValueError {
 		return decodeTime(data, as[time.Time](p))
 	case opPointer:
 		q := n.newPointee()
-		if *as[addr](p) = q; n.elem.op == opFormat {
-			return n.elem.decodeFormat(data, reflect.NewAt(n.elem.typ, q))
-		}
+		*as[addr](p) = q
 		return n.elem.decode(data, q, depth)
 	case opBox:
 		if size == 4 && be32(data) == null && n.elem.nullable {
@@ -115,11 +113,7 @@ func (n *node) decode(data string, p addr, depth int) *ValueError {
 	case opUnion:
 		return n.decodeUnion(data, p, depth)
 	case opFormat:
-		v := reflect.New(n.typ) // p may be borrowed
-		if err := n.decodeFormat(data, v); err != nil {
-			return err
-		}
-		valueAt(n.typ, p).Set(v.Elem())
+		return n.decodeFormat(data, reflect.NewAt(n.typ, p))
 	default:
 		return n.decodeScalar(data, p)
 	}

@@ -16,7 +16,6 @@ const null = math.MaxUint32 // the length -1
 type budget struct {
 	end   int // the length that dst may reach
 	depth int
-	heap  bool // a pointer has been followed, so the address is not borrowed
 }
 
 // descend enters one level of nesting.
@@ -91,7 +90,6 @@ func (n *node) encode(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	case opTime:
 		return appendTime(dst, as[time.Time](p))
 	case opPointer:
-		b.heap = true
 		return n.elem.encode(dst, *as[addr](p), b)
 	}
 
@@ -111,7 +109,7 @@ func (n *node) encode(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 			dst, err = n.elem.encode(dst, p, b)
 		}
 	case opFormat:
-		dst, err = n.encodeFormat(dst, p, b.heap)
+		dst, err = n.encodeFormat(dst, p)
 		if err == nil && n.format.Text && !utf8.Valid(dst[start:]) {
 			err = &ValueError{Problem: "its encoding gave text that is not valid UTF-8", Fix: "store it as a blob with codec.Custom"}
 		}
@@ -188,15 +186,6 @@ func (n *node) encodeFields(dst []byte, p addr, b budget) ([]byte, *ValueError) 
 		end = len(dst)
 	}
 	return dst[:end], nil
-}
-
-func (n *node) checkGuards(p addr) *ValueError {
-	for i := range n.guards {
-		if g := &n.guards[i]; !valueAt(g.typ, add(p, g.offset)).IsZero() {
-			return (&ValueError{Problem: g.problem, Fix: g.fix}).under(g.step)
-		}
-	}
-	return nil
 }
 
 // elements returns the first element and the length of a slice or an array.
@@ -279,17 +268,16 @@ func (n *node) encodeUnion(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	return dst, nil
 }
 
-// encodeFormat runs a user's code, on a copy if p may be borrowed.
-func (n *node) encodeFormat(dst []byte, p addr, heap bool) (out []byte, failure *ValueError) {
+// encodeFormat runs a user's code.
+func (n *node) encodeFormat(dst []byte, p addr) (out []byte, failure *ValueError) {
 	defer func() {
 		if r := recover(); r != nil {
 			out, failure = nil, panicked(r)
 		}
 	}()
 	v := reflect.NewAt(n.typ, p)
-	if !heap {
-		v = reflect.New(n.typ)
-		v.Elem().Set(valueAt(n.typ, p))
+	if n.dropsStreams && carriesStream(v.Elem()) {
+		return nil, &ValueError{Problem: "it holds a stream, whose data a fallback would lack", Fix: streamFix}
 	}
 	out, err := n.format.Append(dst, v.Interface())
 	if explained, ok := errors.AsType[*ValueError](err); ok {

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"math/big"
 	"reflect"
-	"strconv"
-	"strings"
 )
 
 // An Encoding stores some types in a format of its own.
@@ -28,7 +26,8 @@ type Format struct {
 	// Decode fills the zero value that v points to. It may keep data.
 	Decode func(data []byte, v any) error
 
-	native op // set by the encodings that the codec carries out itself
+	reflects bool // it is encoding/json going by fields, and not by a method of the type
+	native   op   // set by the encodings that the codec carries out itself
 }
 
 // Description is what a layout records of a [Format]. Stored bytes are decoded
@@ -140,8 +139,7 @@ func (b Builtin) Format(t reflect.Type) *Format {
 	case b == Binary && has[binaryPair](t):
 		return pairFormat(Description{Name: "binary"}, false, binaryPair.MarshalBinary, binaryPair.UnmarshalBinary)
 	case b == JSON:
-		d := Description{Name: "json", Fields: []DescribedField{{Name: "json", Type: describeJSON(t, map[reflect.Type]*Description{})}}}
-		return pairFormat(d, true, json.Marshal, func(v any, data []byte) error { return json.Unmarshal(data, v) })
+		return jsonFormat(t)
 	}
 	return nil
 }
@@ -156,45 +154,6 @@ func pairFormat[P any](d Description, text bool, marshal func(P) ([]byte, error)
 		},
 		Decode: func(data []byte, v any) error { return unmarshal(v.(P), data) },
 	}
-}
-
-// describeJSON lists what encoding/json would write, so that a field which the
-// writer did not know is noticed inside JSON as it is anywhere else. Pointers and
-// the lengths of arrays count, since it reads null as zero and pads or cuts an array.
-func describeJSON(t reflect.Type, seen map[reflect.Type]*Description) *Description {
-	if d := seen[t]; d != nil {
-		return d
-	}
-	d := &Description{Name: t.Kind().String()}
-	seen[t] = d
-	switch {
-	case t == durationType:
-		d.Name = "duration"
-	case has[json.Marshaler](t) || has[encoding.TextMarshaler](t):
-		d.Name = "marshalled"
-	case holdsElements(t):
-		d.Fields = []DescribedField{{Name: elementName, Type: describeJSON(t.Elem(), seen)}}
-		if t.Kind() == reflect.Array {
-			d.Name += " of " + strconv.Itoa(t.Len())
-		}
-		if t.Kind() == reflect.Map {
-			d.Fields = append(d.Fields, DescribedField{Name: keyName, Type: describeJSON(t.Key(), seen)})
-		}
-	case t.Kind() == reflect.Struct:
-		for _, f := range reflect.VisibleFields(t) {
-			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-			promotes := f.Anonymous && name == "" && pointee(f.Type).Kind() == reflect.Struct
-			if !f.IsExported() || f.Tag.Get("json") == "-" || promotes {
-				continue
-			}
-			if name == "" {
-				name = f.Name
-			}
-			optional := strings.Contains(f.Tag.Get("lastgood"), ",optional")
-			d.Fields = append(d.Fields, DescribedField{name, describeJSON(f.Type, seen), optional})
-		}
-	}
-	return d
 }
 
 // ownPair returns the marshalling pair that a struct declares itself. One that

@@ -2,7 +2,6 @@ package codec
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -56,28 +55,16 @@ func (c *compiler) collect(n *node, t reflect.Type, offset uintptr, prefix strin
 		if f.Name == "_" && prefix == "" && n.name == "" {
 			n.name = s.name
 		}
-		if f.Name == "_" || s.skip {
+		if f.Name == "_" {
 			continue
 		}
 		s.optional = s.optional || optional
 		step := prefix + "." + f.Name
-
-		problem, fix := c.unstorable(f.Type, s.encoding)
-		promotes := f.Anonymous && pointee(f.Type).Kind() == reflect.Struct
-		if !f.IsExported() && !promotes && !s.include && s.name == "" && !c.key {
-			problem, fix = "the field is unexported and not zero", fixUnexported(n.typ, step[1:], f.Type, problem == "")
+		if !c.guardField(n, t, f, s, guard{offset: offset + f.Offset, step: step}) {
+			continue
 		}
-
+		promotes := f.Anonymous && pointee(f.Type).Kind() == reflect.Struct
 		switch {
-		case problem != "" && f.Type.Size() == 0:
-		case problem != "":
-			skip := fmt.Sprintf("codec.Skip[%s](%q) to leave it out", typeString(n.typ), step[1:])
-			if fix == "" {
-				fix = "add the override " + skip
-			} else {
-				fix += ", or " + skip
-			}
-			n.guards = append(n.guards, guard{offset + f.Offset, f.Type, step, problem, fix, cmp.Or(s.name, snake(f.Name)), s.optional})
 		case f.Anonymous && s.name == "" && s.encoding == nil && c.flattens(f.Type, below):
 			c.collect(n, f.Type, offset+f.Offset, step, below, s.optional, named)
 		default:
@@ -91,17 +78,6 @@ func (c *compiler) collect(n *node, t reflect.Type, offset uintptr, prefix strin
 			})
 		}
 	}
-}
-
-// fixUnexported suggests a way to store an unexported field, if one is likely to work.
-func fixUnexported(owner reflect.Type, path string, field reflect.Type, storable bool) string {
-	if pair := ownPair(owner); pair != "" {
-		return fmt.Sprintf("add the override codec.Encode[%s](codec.%s) to use the type's own marshalling", typeString(owner), pair.goName())
-	}
-	if !storable || innermost(field).Kind() == reflect.Interface {
-		return ""
-	}
-	return fmt.Sprintf("add the override codec.Include[%s](%q) to store it", typeString(owner), path)
 }
 
 // settle returns a field's settings, and the rules that go on below it.

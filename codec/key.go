@@ -14,6 +14,7 @@ import (
 type Key[K any] struct {
 	value  *node
 	layout *Layout
+	spare  spare[K]
 }
 
 // NewKey compiles the encoding of K, which covers every field, exported or not.
@@ -30,7 +31,7 @@ func NewKey[K any](opts *KeyOptions) (*Key[K], error) {
 		n.learnZeros(done)
 	}
 	layout, _ := describe(root, true)
-	return &Key[K]{root.fields[0].node, layout}, nil
+	return &Key[K]{value: root.fields[0].node, layout: layout}, nil
 }
 
 // learnZeros records the bytes at which each optional field is left out. Those
@@ -62,9 +63,17 @@ func (k *Key[K]) Layout() *Layout { return k.layout }
 // Append appends the bytes of key. If they would not cover it exactly, it
 // returns dst as it was and a [*ValueError].
 func (k *Key[K]) Append(dst []byte, key K) ([]byte, error) {
-	share(key)
+	p := k.spare.get()
+	*p = key
+	dst, err := k.AppendFrom(dst, p)
+	k.spare.put(p)
+	return dst, err
+}
+
+// AppendFrom is [Key.Append] without the copy, for a key that is already in the heap.
+func (k *Key[K]) AppendFrom(dst []byte, key *K) ([]byte, error) {
 	end := len(dst) + MaxKeyBytes
-	out, err := k.value.appendKey(dst, borrow(&key), budget{end: end, depth: MaxDepth})
+	out, err := k.value.appendKey(dst, addr(key), budget{end: end, depth: MaxDepth})
 	if err == nil && len(out) > end {
 		err = tooLarge()
 	}
@@ -119,7 +128,6 @@ func (n *node) appendKey(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	case opLocation:
 		return appendKeyZone(append(dst, 'z'), time.Unix(0, 0).In(*as[*time.Location](p))), nil
 	case opPointer:
-		b.heap = true
 		return n.elem.appendKey(dst, *as[addr](p), b)
 	case opComplex64, opComplex128, opBigInt, opAddr, opTimestamp, opDate, opFormat:
 		return n.appendKeyScalar(dst, p, b)
@@ -161,7 +169,7 @@ func (n *node) appendKeyScalar(dst []byte, p addr, b budget) ([]byte, *ValueErro
 	dst, start := begin(dst)
 	switch n.op {
 	case opFormat:
-		dst, err = n.encodeFormat(dst, p, b.heap)
+		dst, err = n.encodeFormat(dst, p)
 	case opBigInt:
 		dst = appendVarint(dst, as[big.Int](p))
 	case opAddr:

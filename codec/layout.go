@@ -44,10 +44,11 @@ type shape struct {
 	zeros   []savedZero // of a struct
 
 	// Hints for the planner, which are not saved.
-	name   string // for a new UDT
-	goType string
-	opaque bool // always a blob
-	chosen bool // the user picked its encoding
+	name    string // for a new UDT
+	goType  string
+	opaque  bool     // always a blob
+	chosen  bool     // the user picked its encoding
+	skipped []string // fields that the Go type has, and the user left out
 }
 
 // A member is a field, a variant, or a collection's key or element.
@@ -167,8 +168,11 @@ func (d describer) shape(n *node) *shape {
 			}
 		}
 		for _, g := range n.guards {
-			s.zeros = append(s.zeros, savedZero{g.name, g.optional})
+			if !g.unlisted {
+				s.zeros = append(s.zeros, savedZero{g.name, g.optional})
+			}
 		}
+		s.skipped = n.skipped
 	case opSlice, opArray:
 		add(elementName, n.elem)
 	case opSet:

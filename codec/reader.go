@@ -8,7 +8,8 @@ import (
 
 // Reader decodes bytes that were written in one layout. It is safe for concurrent use.
 type Reader[T any] struct {
-	root *node
+	root  *node
+	spare *spare[T]
 }
 
 // Reader matches a writer's layout to T by field name. It fails if T has a field
@@ -25,7 +26,7 @@ func (c *Codec[T]) Reader(writer *Layout) (*Reader[T], error) {
 		return nil, fmt.Errorf("answers stored by another release cannot be read as %s: %s", typeString(c.own.root.typ), problems)
 	}
 	a := adapter{c.shapes, map[adapted]*node{}}
-	return &Reader[T]{a.adapt(writer.root, c.own.root)}, nil
+	return &Reader[T]{a.adapt(writer.root, c.own.root), c.own.spare}, nil
 }
 
 // fatal lists the differences that stop every answer.
@@ -43,14 +44,25 @@ func fatal(writer, reader *shape) string {
 // Decode returns the value in data, or the zero T and a [*ValueError]. The value's
 // strings share memory with data; all that can be changed is its own.
 func (r *Reader[T]) Decode(data string) (v T, err error) {
-	if err = r.root.decodeRoot(data, borrow(&v)); err != nil {
-		var zero T
-		return zero, err
+	p := r.spare.get()
+	if err = r.root.decodeRoot(data, addr(p)); err == nil {
+		v = *p
 	}
-	return v, nil
+	r.spare.put(p)
+	return v, err
 }
 
-// decodeRoot does the work of both Decode methods, so that neither copies T again.
+// DecodeInto is [Reader.Decode] without the copy. It overwrites all of *v.
+func (r *Reader[T]) DecodeInto(data string, v *T) error {
+	var zero T
+	*v = zero
+	err := r.root.decodeRoot(data, addr(v))
+	if err != nil {
+		*v = zero
+	}
+	return err
+}
+
 func (n *node) decodeRoot(data string, p addr) (err error) {
 	defer func() {
 		if r := recover(); r != nil { // as for a slice in an interface that is a map's key

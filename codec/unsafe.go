@@ -16,34 +16,6 @@ func as[T any](p addr) *T { return (*T)(p) }
 
 func add(p addr, offset uintptr) addr { return unsafe.Add(p, offset) }
 
-// borrow returns the address of *v without moving it to the heap. The address
-// must not outlive the call, be stored in the heap, or reach a user's code.
-func borrow[T any](v *T) addr { return hide(addr(v)) }
-
-// hide passes p through an integer, which escape analysis does not follow. The
-// stack must not move meanwhile, so no instrumentation may add a call here.
-//
-//go:nosplit
-//go:nocheckptr
-//go:norace
-func hide(p addr) addr {
-	hidden := uintptr(p)
-	return *(*addr)(unsafe.Pointer(&hidden))
-}
-
-var (
-	never bool
-	sink  any //nolint:unused // only escape analysis needs it
-)
-
-// share makes the compiler keep all that v points to in the heap, which borrow
-// would otherwise hide from it.
-func share[T any](v T) {
-	if never {
-		sink = v
-	}
-}
-
 // valueAt returns the settable value at p, even if it is an unexported field.
 func valueAt(t reflect.Type, p addr) reflect.Value { return reflect.NewAt(t, p).Elem() }
 
