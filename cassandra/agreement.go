@@ -6,6 +6,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 const (
@@ -62,7 +64,7 @@ func (s *Store) agree(ctx context.Context, c *conn, stale string) (string, error
 			return "", fmt.Errorf("cassandra: the nodes still disagree on the schema after %v (versions by host id: %v); see nodetool describecluster",
 				agreementLimit, versions)
 		}
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+		if err := storeutil.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return "", err
 		}
 	}

@@ -108,14 +108,15 @@ func newStore(config *settings) (*Store, error) {
 func (s *Store) connect() {
 	defer close(s.dialler)
 	tried := sync.OnceFunc(func() { close(s.tried) })
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	backoff := storeutil.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
+	for {
 		c, err := dial(s.settings)
 		if err != nil {
 			s.dialErr.Store(&err)
 		}
 		s.conn.Store(c)
 		tried()
-		if err == nil || sleep(s.life, pause) != nil {
+		if err == nil || backoff.Wait(s.life) != nil {
 			return
 		}
 	}
@@ -173,15 +174,6 @@ func (s *Store) Close() error {
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // inParallel calls do for 0 to n-1, on this goroutine and up to limit-1 others.

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
@@ -61,7 +60,7 @@ func (s *Store) Lock(ctx context.Context) (store.Lock, error) {
 	s.lease = l
 	s.mu.Unlock()
 	go func() {
-		for sleep(l.held, leaseLife/4) == nil {
+		for storeutil.Sleep(l.held, leaseLife/4) == nil {
 			_ = l.renew(l.held) // Apply finds out for itself
 		}
 	}()
@@ -93,7 +92,7 @@ func (l *lease) catchUp(ctx context.Context) error {
 		if time.Since(began) > agreementLimit {
 			return errors.New("cassandra: these nodes lack types or fields that another instance has just made; see nodetool describecluster")
 		}
-		if err := sleep(ctx, 200*time.Millisecond); err != nil {
+		if err := storeutil.Sleep(ctx, 200*time.Millisecond); err != nil {
 			return fmt.Errorf("cassandra: waiting for another instance's schema changes: %w", err)
 		}
 	}
@@ -124,7 +123,8 @@ func (l *lease) acquire(ctx context.Context) (err error) {
 			l.abandon(ctx)
 		}
 	}()
-	for failures, pause := 0, 20*time.Millisecond; ; pause = min(2*pause, time.Second) {
+	backoff := storeutil.Backoff{First: 20 * time.Millisecond, Max: time.Second}
+	for failures := 0; ; {
 		// Waiters look before they try, so as not to disturb the holder's renewals.
 		var holder string
 		won := false
@@ -134,7 +134,8 @@ func (l *lease) acquire(ctx context.Context) (err error) {
 				storeutil.Seconds(leaseLife), l.owner, l.owner))
 			uncertain = uncertain || err != nil
 		}
-		if failures++; err == nil {
+		failures++
+		if err == nil {
 			failures = 0
 		}
 		switch err = explain(err); {
@@ -145,7 +146,7 @@ func (l *lease) acquire(ctx context.Context) (err error) {
 		case failures >= leaseTries, errors.Is(err, errForbidden):
 			return fmt.Errorf("take the schema lock: %w", err)
 		}
-		if err := sleep(ctx, pause/2+mathrand.N(pause/2)); err != nil {
+		if err := backoff.Wait(ctx); err != nil {
 			return fmt.Errorf("cassandra: waiting for the schema lock: %w", err)
 		}
 	}
@@ -154,8 +155,10 @@ func (l *lease) acquire(ctx context.Context) (err error) {
 // whileOwner runs a transaction that is conditional on the lease being ours.
 func (l *lease) whileOwner(ctx context.Context, format string, args ...any) (applied bool, err error) {
 	r := l.statement(format+` WHERE "name" = 'schema' IF "owner" = ?`, append(args, l.owner)...)
+	backoff := storeutil.Backoff{First: 50 * time.Millisecond, Max: 200 * time.Millisecond}
 	for range leaseTries {
-		if applied, err = l.conn.swap(ctx, r); err == nil || sleep(ctx, mathrand.N(200*time.Millisecond)) != nil {
+		applied, err = l.conn.swap(ctx, r)
+		if err == nil || backoff.Wait(ctx) != nil {
 			break
 		}
 	}
@@ -214,7 +217,7 @@ func (l *lease) apply(ctx context.Context, step codec.Step) error {
 	if l.held.Err() != nil {
 		return storeutil.ErrUnlocked
 	}
-	return l.store.changeSchema(ctx, l.conn, l.store.CQL(step), func() (bool, error) {
+	return l.store.changeSchema(ctx, l.conn, l.store.Script(step), func() (bool, error) {
 		taken, err := l.store.hasTable(ctx, l.conn, step.Table.Name)
 		if err != nil {
 			return false, err

@@ -151,7 +151,7 @@ func joinAdjacent(ranges []store.Range) (joined []store.Range) {
 	for _, r := range ranges {
 		if last := len(joined) - 1; last >= 0 && bytes.Equal(joined[last].To, r.From) {
 			joined[last].To = r.To
-		} else if !isEmpty(r) {
+		} else if !storeutil.IsEmpty(r) {
 			joined = append(joined, r)
 		}
 	}

@@ -118,9 +118,9 @@ func (s *Store) createKeyspace() string {
 		s.settings.keyspace, cmp.Or(s.settings.replication, "'replication_factor': 3"))
 }
 
-// CQL implements [store.Store]. Until Schema or Lock has shown it the server's version,
+// Script implements [store.Scripter]. Until Schema or Lock has shown it the server's version,
 // it gives the table options for Cassandra 5.0.
-func (s *Store) CQL(step codec.Step) string {
+func (s *Store) Script(step codec.Step) string {
 	cql := step.CQL(s.settings.keyspace)
 	if step.Kind != codec.CreateTable {
 		return cql

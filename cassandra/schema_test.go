@@ -165,7 +165,7 @@ func TestLockWaitsForTheLastHoldersChanges(t *testing.T) {
 	if _, err := db.Lock(brief); err == nil {
 		t.Fatal("the lock was given on a schema that lacks the last holder's type")
 	}
-	testrig.Check(t, session.Query(db.CQL(createNoteType)).Exec())
+	testrig.Check(t, session.Query(db.Script(createNoteType)).Exec())
 	apply(t, db, createNotes)
 }
 

@@ -41,7 +41,7 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 	errs := make([]error, len(mutations))
 	c, err := s.connection(ctx)
 	if err != nil {
-		return storeutil.Outcome(slices.Repeat([]error{err}, len(mutations)))
+		return storeutil.FailAll(mutations, err)
 	}
 	tables := map[string]result{}
 	byOwner := map[node][]change{}
@@ -55,7 +55,7 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 			_, found.table, found.err = s.table(ctx, m.Table)
 			tables[m.Table] = found
 		}
-		if errs[i] = found.err; errs[i] == nil && (m.Op != store.DeleteRange || !isEmpty(m.Rows)) {
+		if errs[i] = found.err; errs[i] == nil && (m.Op != store.DeleteRange || !storeutil.IsEmpty(m.Rows)) {
 			found.table.saw(len(m.Cell))
 			owner := c.router.owner(m.Key.Partition)
 			byOwner[owner] = append(byOwner[owner], change{m, found.table, &errs[i]})
@@ -70,8 +70,6 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 	inParallel(len(batches), writesInFlight, func(i int) { s.send(ctx, c, batches[i]) })
 	return storeutil.Outcome(errs)
 }
-
-func isEmpty(rows store.Range) bool { return len(rows.To) > 0 && bytes.Equal(rows.From, rows.To) }
 
 // pack cuts changes into batches that the server takes without complaint.
 func pack(changes []change) (batches [][]change) {

@@ -3,6 +3,7 @@
 //
 // A [Store] moves bytes and applies schema steps. Everything else, such as
 // planning a migration, erasing a user or cutting an interval, is written once
-// above it. Programs open one with sqlite.Open or cassandra.Open and hand it to
-// middleware.New. A new implementation must pass storetest.Run.
+// above it. Programs open one with sqlite.Open, postgres.Open or cassandra.Open
+// and hand it to middleware.New. A new implementation builds on package storeutil,
+// and must pass storetest.Run.
 package store

@@ -13,7 +13,8 @@ import (
 //
 // Of all the mutations that touch a row, the one with the highest stamp
 // decides, whatever the order in which they arrived, and a delete wins a tie.
-// Deletes and expired cells go on hiding older puts for [TombstoneLife].
+// A delete, or a put that has expired, hides older puts for at least
+// [TombstoneLife] from when it was written.
 //
 // Methods are safe for concurrent use and return soon after their context ends.
 // They keep no slice that they are given, and the caller owns the slices that
@@ -39,10 +40,6 @@ type Store interface {
 	// time across all processes. The lock of a dead process lapses by itself.
 	Lock(ctx context.Context) (Lock, error)
 
-	// CQL returns the statement that Apply stands for, with the store's own
-	// keyspace and table options, and no final semicolon.
-	CQL(step codec.Step) string
-
 	// Close releases the store. Later calls fail; a second Close does nothing.
 	Close() error
 }
@@ -57,7 +54,26 @@ type Lock interface {
 	Unlock(ctx context.Context) error
 }
 
+// A Scripter is a [Store] whose schema an operator can change by hand, as one
+// must under middleware.Options.NoDDL. It is optional, and only a store with a
+// server needs it. A Store that wraps another should pass it on by calling [Script].
+type Scripter interface {
+	// Script returns what to run on the server in place of [Lock.Apply], with no
+	// final semicolon.
+	Script(step codec.Step) string
+}
+
+// Script spells a step for people: as s would run it if s is a [Scripter], and
+// otherwise as plain CQL, the notation of [codec.Schema].
+func Script(s Store, step codec.Step) string {
+	if scripter, ok := s.(Scripter); ok {
+		return scripter.Script(step)
+	}
+	return step.CQL("")
+}
+
 // Key names one cell. The partition is never empty; the row may be empty or nil.
+// Every store takes up to [MaxKeyBytes] in each.
 type Key struct {
 	Partition, Row []byte
 }
@@ -105,6 +121,9 @@ const Catalog = "lastgood_catalog"
 
 // Limits that every store shares.
 const (
+	// MaxKeyBytes is the longest partition or row that the cache sends. A store
+	// may take longer ones.
+	MaxKeyBytes = 1 << 10
 	// MaxCellBytes keeps a write under the 16 MiB that Cassandra accepts.
 	MaxCellBytes = 15 << 20
 	// MaxScanBytes bounds the memory of one Scan.

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/termtext"
+	"github.com/lastgood/lastgood/store"
 )
 
 type schemaResult struct {
@@ -16,8 +19,9 @@ func newSchemaCommand() *cobra.Command {
 	var flags storeFlags
 	cmd := &cobra.Command{
 		Use:   "schema",
-		Short: "Print the stored schema as CQL",
+		Short: "Print the stored schema as CQL, or as SQL for PostgreSQL",
 		Long: `Print the stored types and tables as CQL, in an order in which they can be created.
+For PostgreSQL, print the SQL that sets the store up and records them.
 
 Table options, such as compression, are lastgood's defaults and not those of the
 live tables.`,
@@ -27,8 +31,11 @@ live tables.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.connect(cmd, nil, func(c *connection) error {
 				var result schemaResult
-				for _, step := range c.schema.Steps() {
-					result.Statements = append(result.Statements, c.store.CQL(step)+";")
+				// The catalogue comes first, since its script may also set the store up.
+				catalog := codec.Step{Kind: codec.CreateTable, Table: codec.Table{Name: store.Catalog}}
+				others := slices.DeleteFunc(c.schema.Steps(), func(step codec.Step) bool { return step.Table == catalog.Table })
+				for _, step := range slices.Insert(others, 0, catalog) {
+					result.Statements = append(result.Statements, store.Script(c.store, step)+";")
 				}
 				return c.print(result, termtext.InertLines(strings.Join(result.Statements, "\n\n")))
 			})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -62,7 +63,7 @@ func (s *Store) get(ctx context.Context, table uint32, keys []store.Key, entries
 	}
 	args := make([]any, size+1)
 	for i, key := range keys {
-		args[i] = storedKey(table, key.Partition, key.Row)
+		args[i] = storeutil.FlatKey(table, key.Partition, key.Row)
 	}
 	args[size] = s.now().UnixMilli()
 
@@ -90,13 +91,17 @@ func (s *Store) Scan(ctx context.Context, table string, partition []byte, ranges
 		var key, cell driverBytes
 		columns := []any{&key, &stamp, &cell}
 		for _, r := range ranges {
-			low, high := storedRange(id, partition, r)
+			low, high := storeutil.FlatRange(id, partition, r)
 			rows, err := s.scan.QueryContext(context.Background(), low, high, s.now().UnixMilli())
 			err = eachRow(rows, err, func() error {
 				if err := rows.Scan(columns...); err != nil {
 					return err
 				}
-				entries = append(entries, store.Entry{Row: key[keyOverhead+len(partition):], Stamp: stamp, Cell: cell})
+				_, found, ok := storeutil.SplitFlatKey(key)
+				if !ok {
+					return errors.New("the file holds a damaged key")
+				}
+				entries = append(entries, store.Entry{Row: found.Row, Stamp: stamp, Cell: cell})
 				size += int64(len(cell))
 				if err := storeutil.CheckScanSize(size); err != nil {
 					return err

@@ -60,9 +60,6 @@ func (s *Store) tableID(ctx context.Context, name string) (uint32, error) {
 	return id, nil
 }
 
-// CQL implements [store.Store].
-func (s *Store) CQL(step codec.Step) string { return step.CQL("") }
-
 // Lock implements [store.Store]. It locks an empty file beside the store, which
 // the operating system releases the moment that the holder dies.
 func (s *Store) Lock(ctx context.Context) (store.Lock, error) {

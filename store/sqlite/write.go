@@ -66,7 +66,7 @@ func apply(ctx context.Context, tx *sql.Tx, upsert *sql.Stmt, table uint32, m *s
 	var cell any
 	switch m.Op {
 	case store.DeleteRange:
-		low, high := storedRange(table, m.Key.Partition, m.Rows)
+		low, high := storeutil.FlatRange(table, m.Key.Partition, m.Rows)
 		return erase(ctx, tx, erasure{low, high, m.Stamp, due})
 	case store.Put:
 		cell, due = m.Cell, never
@@ -75,7 +75,7 @@ func apply(ctx context.Context, tx *sql.Tx, upsert *sql.Stmt, table uint32, m *s
 		}
 	}
 	// The transaction heeds ctx already; the driver would start a goroutine for each row.
-	_, err := upsert.ExecContext(context.Background(), storedKey(table, m.Key.Partition, m.Key.Row), m.Stamp, due, cell)
+	_, err := upsert.ExecContext(context.Background(), storeutil.FlatKey(table, m.Key.Partition, m.Key.Row), m.Stamp, due, cell)
 	return err
 }
 

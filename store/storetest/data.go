@@ -22,6 +22,7 @@ var dataRules = []rule{
 	{"NoSharedMemory", "a store keeps no slice that it is given, and the caller owns those that it returns", noSharedMemory},
 	{"ManyRows", "a large Write, Get or Scan loses nothing", manyRows},
 	{"ConcurrentWriters", "handles are safe for concurrent use, and the highest stamp decides across them", concurrentWriters},
+	{"RacingRangeDeletes", "the highest stamp decides also when a put and a range delete arrive at the same moment", racingRangeDeletes},
 	{"AgreesWithModel", "after any mutations, in any order, each row shows the put with the highest stamp unless a delete is as high", agreesWithModel},
 }
 
@@ -185,4 +186,26 @@ func concurrentWriters(c *check) {
 	wg.Wait()
 	c.ok(errors.Join(errs...))
 	c.holds(entry("row", writers*rounds, fmt.Sprint(writers*rounds)))
+}
+
+func racingRangeDeletes(c *check) {
+	handles := []store.Store{c.db, c.handle(), c.handle()}
+	for round := range 40 {
+		c.partition = fmt.Appendf(nil, "%s/%d", c.t.Name(), round)
+		// The older puts are many, so that the deletes arrive while they are being written.
+		older := []store.Mutation{c.put("newer", 4, "x")}
+		for row := range 1 + 3*round {
+			older = append(older, c.put(fmt.Sprint("row ", row), 2, "x"))
+		}
+		writes := [][]store.Mutation{older, {c.deleteRange("", "row 2", 3)}, {c.deleteRange("row 1", "", 2)}}
+		errs := make([]error, len(writes))
+		var wg sync.WaitGroup
+		for i := range writes {
+			wg.Go(func() { errs[i] = errors.Join(handles[i].Write(c.ctx, writes[i])...) })
+		}
+		wg.Wait()
+		c.ok(errors.Join(errs...))
+		c.write(c.put("row 1", 3, "late"), c.put("row 9", 2, "late"))
+		c.holds(entry("newer", 4, "x"))
+	}
 }

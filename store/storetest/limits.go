@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ import (
 var limitRules = []rule{
 	{"BadMutations", "Write names each mutation that it refuses, applies the others, and puts no key or cell in an error", badMutations},
 	{"BadReads", "a read of a missing table is ErrNoTable, and one that can never work is ErrInvalid", badReads},
+	{"LongestKey", "a partition and a row of MaxKeyBytes each are stored, and can bound a range", longestKey},
 	{"LargestCell", "a cell of MaxCellBytes is stored, and a Scan of more than MaxScanBytes is ErrTooLarge", largestCell},
 }
 
@@ -73,6 +75,16 @@ func badReads(c *check) {
 	c.fails("Scan with no partition", err, store.ErrInvalid)
 	_, err = c.db.Scan(c.ctx, table, c.partition, []store.Range{span("a", "c"), span("b", "d")})
 	c.fails("Scan of overlapping ranges", err, store.ErrInvalid)
+}
+
+func longestKey(c *check) {
+	// Random bytes do not compress.
+	noise, random := make([]byte, 2*store.MaxKeyBytes), rand.NewChaCha8([32]byte{})
+	_, _ = random.Read(noise)
+	c.partition = noise[:store.MaxKeyBytes]
+	tail := string(noise[store.MaxKeyBytes+1:])
+	c.write(c.put("a"+tail, 1, "deleted"), c.put("b"+tail, 1, "kept"), c.deleteRange("a"+tail, "b"+tail, 2))
+	c.holds(entry("b"+tail, 1, "kept"))
 }
 
 func largestCell(c *check) {

@@ -18,7 +18,8 @@ import (
 var schemaRules = []rule{
 	{"SchemaReadsBack", "every handle sees each step as it was spelled, sorted by name, and a repeated step succeeds", schemaReadsBack},
 	{"GrowingType", "after another handle adds a field, longer cells and shorter ones both come back as written", growingType},
-	{"RefusedSteps", "a step that Cassandra would refuse, or that clashes with the schema, is ErrInvalid and changes nothing", refusedSteps},
+	{"ClashingSteps", "a step that clashes with the schema is ErrInvalid and changes nothing", clashingSteps},
+	{"Scripts", "a Scripter spells each step, and refuses one that is not sound, as storeutil.Apply does", scripts},
 	{"LockExcludes", "the lock has one holder at a time, a waiter heeds its context, and Apply needs the lock", lockExcludes},
 }
 
@@ -67,12 +68,6 @@ func schemaReadsBack(c *check) {
 		clear(got.Types[0].Fields) // the caller's to change
 		clear(got.Tables)
 	}
-	for _, step := range steps {
-		verb, _, _ := strings.Cut(step.CQL(""), ` "`)
-		if cql := c.db.CQL(step); !strings.HasPrefix(cql, verb) || strings.HasSuffix(cql, ";") {
-			c.failf("CQL returned %q, want a %s with no final semicolon", cql, verb)
-		}
-	}
 }
 
 func growingType(c *check) {
@@ -111,12 +106,45 @@ func growingType(c *check) {
 	round(old, short)
 }
 
-func refusedSteps(c *check) {
+// refuses requires that each step is invalid, and leaves the schema as it was.
+func (c *check) refuses(steps map[string]codec.Step) {
+	c.t.Helper()
 	c.apply(createType("inner_t", "a", "int"), createType("outer_t", "inner", "frozen<list<frozen<inner_t>>>"))
 	before := c.schema()
 	lock := c.lock(c.db)
+	for name, step := range steps {
+		c.fails(name, lock.Apply(c.ctx, step), store.ErrInvalid)
+	}
+	c.ok(lock.Unlock(c.ctx))
+	c.equal(c.schema(), before)
+}
+
+func clashingSteps(c *check) {
+	c.refuses(map[string]codec.Step{
+		"no kind":                   {},
+		"a type again, changed":     createType("inner_t", "b", "int"),
+		"a field again, changed":    addField("inner_t", "a", "text"),
+		"a field of a missing type": addField("missing_t", "a", "int"),
+		"a table again, changed":    createTable(table, "inner_t"),
+		"a table of a missing type": createTable("bad", "missing_t"),
+	})
+}
+
+// scripts covers what only a store that sends a step's text to a server must do.
+func scripts(c *check) {
+	scripter, ok := c.db.(store.Scripter)
+	if !ok {
+		c.t.Skip("the store is no store.Scripter")
+	}
 	for name, step := range map[string]codec.Step{
-		"no kind":                     {},
+		"new_t": createType("new_t", "a", "int"), "new_field": addField("new_t", "new_field", "int"),
+		"new_table": createTable("new_table", "new_t"),
+	} {
+		if script := scripter.Script(step); !strings.Contains(script, name) || strings.HasSuffix(script, ";") {
+			c.failf("Script returned %q, want a statement about %s with no final semicolon", script, name)
+		}
+	}
+	c.refuses(map[string]codec.Step{
 		"a type named like a native":  createType("date", "a", "int"),
 		"an upper-case type name":     createType("Bad_t", "a", "int"),
 		"a type with no field":        createType("bad_t"),
@@ -130,19 +158,10 @@ func refusedSteps(c *check) {
 		"CQL in a type":               createType("bad_t", "a", "int, b int"),
 		"a type in itself":            createType("bad_t", "a", "frozen<bad_t>"),
 		"a cycle":                     addField("inner_t", "b", "frozen<outer_t>"),
-		"a type again, changed":       createType("inner_t", "b", "int"),
-		"a field again, changed":      addField("inner_t", "a", "text"),
-		"a field of a missing type":   addField("missing_t", "a", "int"),
-		"a table again, changed":      createTable(table, "inner_t"),
-		"a table of a missing type":   createTable("bad", "missing_t"),
 		"a table name with a hyphen":  createTable("bad-name", ""),
 		"a table name of 49 letters":  createTable(strings.Repeat("x", 49), ""),
 		"a table with no name at all": createTable("", ""),
-	} {
-		c.fails(name, lock.Apply(c.ctx, step), store.ErrInvalid)
-	}
-	c.ok(lock.Unlock(c.ctx))
-	c.equal(c.schema(), before)
+	})
 }
 
 func lockExcludes(c *check) {

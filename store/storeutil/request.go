@@ -1,5 +1,3 @@
-// Package storeutil holds the checks that every store makes, so that a request
-// which Cassandra would refuse is refused in the same words on a laptop.
 package storeutil
 
 import (
@@ -7,20 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/lastgood/lastgood/store"
 )
 
-// MaxKeyBytes is Cassandra's limit on a partition and on a row.
-const MaxKeyBytes = math.MaxUint16
+// No store takes more than Cassandra does, so that a cache can move between them.
+const (
+	maxKeyBytes = math.MaxUint16
+	maxTTL      = 20 * 365 * 24 * time.Hour
+)
 
-// MaxTTL is Cassandra's limit of twenty years.
-const MaxTTL = 20 * 365 * 24 * time.Hour
-
-// Errors that the stores share.
 var (
-	ErrClosed   = errors.New("the store is closed")
+	// ErrClosed is for any call after Close.
+	ErrClosed = errors.New("the store is closed")
+	// ErrUnlocked is for Apply on a lock that was given up or has lapsed.
 	ErrUnlocked = errors.New("the schema lock is no longer held")
 )
 
@@ -44,8 +44,9 @@ func CheckMutation(m *store.Mutation) error {
 		case len(m.Cell) == 0:
 			return invalid("the cell is empty")
 		case len(m.Cell) > store.MaxCellBytes:
-			return fmt.Errorf("%w: a cell of %d bytes is past the limit of %d; store a smaller answer", store.ErrTooLarge, len(m.Cell), store.MaxCellBytes)
-		case m.TTL < 0 || m.TTL > MaxTTL:
+			return fmt.Errorf("%w: a cell of %d bytes is past the limit of %d; store a smaller answer",
+				store.ErrTooLarge, len(m.Cell), store.MaxCellBytes)
+		case m.TTL < 0 || m.TTL > maxTTL:
 			return invalid("a TTL of %v is not between zero and twenty years", m.TTL)
 		}
 		return CheckKeys(m.Key)
@@ -64,8 +65,8 @@ func CheckKeys(keys ...store.Key) error {
 		if len(k.Partition) == 0 {
 			return invalid("the partition is empty")
 		}
-		if len(k.Partition) > MaxKeyBytes || len(k.Row) > MaxKeyBytes {
-			return invalid("a partition or row is longer than %d bytes", MaxKeyBytes)
+		if len(k.Partition) > maxKeyBytes || len(k.Row) > maxKeyBytes {
+			return invalid("a partition or row is longer than %d bytes", maxKeyBytes)
 		}
 	}
 	return nil
@@ -74,7 +75,8 @@ func CheckKeys(keys ...store.Key) error {
 // CheckRanges reports why no store will accept the ranges of a partition.
 func CheckRanges(partition []byte, ranges ...store.Range) error {
 	for i, r := range ranges {
-		if err := CheckKeys(store.Key{Partition: partition, Row: r.From}, store.Key{Partition: partition, Row: r.To}); err != nil {
+		from, to := store.Key{Partition: partition, Row: r.From}, store.Key{Partition: partition, Row: r.To}
+		if err := CheckKeys(from, to); err != nil {
 			return err
 		}
 		if len(r.To) > 0 && bytes.Compare(r.From, r.To) > 0 {
@@ -90,7 +92,8 @@ func CheckRanges(partition []byte, ranges ...store.Range) error {
 // CheckScanSize fails once a scan has collected more than it may.
 func CheckScanSize(cellBytes int64) error {
 	if cellBytes > store.MaxScanBytes {
-		return fmt.Errorf("%w: the scan holds more than %d bytes; ask for a narrower range", store.ErrTooLarge, store.MaxScanBytes)
+		return fmt.Errorf("%w: the scan holds more than %d bytes; ask for a narrower range",
+			store.ErrTooLarge, store.MaxScanBytes)
 	}
 	return nil
 }
@@ -110,3 +113,16 @@ func Outcome(errs []error) []error {
 	}
 	return nil
 }
+
+// FailAll is the result of a Write in which err stopped every mutation.
+func FailAll(mutations []store.Mutation, err error) []error {
+	return Outcome(slices.Repeat([]error{err}, len(mutations)))
+}
+
+// Contains reports whether row lies in rows.
+func Contains(rows store.Range, row []byte) bool {
+	return bytes.Compare(rows.From, row) <= 0 && (len(rows.To) == 0 || bytes.Compare(row, rows.To) < 0)
+}
+
+// IsEmpty reports whether rows ends where it starts.
+func IsEmpty(rows store.Range) bool { return len(rows.To) > 0 && bytes.Equal(rows.From, rows.To) }

@@ -23,8 +23,9 @@ var (
 // ValidName reports whether Cassandra takes name for a table or a keyspace.
 func ValidName(name string) bool { return tableName.MatchString(name) }
 
-// Apply returns the schema that step leads to, or why Cassandra would refuse
-// the step or fail to show its effect. It leaves s unchanged.
+// Apply returns the schema that step leads to, and leaves s unchanged. It fails
+// with [store.ErrInvalid] if the step clashes with s, or if Cassandra would refuse
+// it, so that a schema which works on one store works on all.
 func Apply(s codec.Schema, step codec.Step) (codec.Schema, error) {
 	next := Clone(s)
 	var err error

@@ -144,10 +144,10 @@ func (r *run) refuse(state *state, plan *codec.Plan) error {
 	needs := func(places []int) error {
 		var script strings.Builder
 		if !state.exists {
-			script.WriteString("\n" + r.store.CQL(createCatalog) + ";")
+			script.WriteString("\n" + store.Script(r.store, createCatalog) + ";")
 		}
 		for _, n := range places {
-			script.WriteString("\n" + r.store.CQL(plan.Steps[n]) + ";")
+			script.WriteString("\n" + store.Script(r.store, plan.Steps[n]) + ";")
 		}
 		return fmt.Errorf("%w; run:%s", ErrNeedsDDL, script.String())
 	}
@@ -173,7 +173,7 @@ func Plan(ctx context.Context, s store.Store, methods []codec.Method) (*codec.Pl
 		return nil, err
 	}
 	plan := codec.NewPlan(state.catalog, methods)
-	plan.CQL = s.CQL
+	plan.CQL = func(step codec.Step) string { return store.Script(s, step) }
 	if !state.exists {
 		plan.Steps = slices.Insert(plan.Steps, 0, createCatalog)
 		for _, m := range plan.Methods {

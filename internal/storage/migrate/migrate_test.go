@@ -223,7 +223,7 @@ func TestNoDDLRefusesUntilThePrintedPlanHasBeenRun(t *testing.T) {
 				t.Fatalf("%s: %v", methods[i].Table, o.err)
 			}
 			for _, n := range plan.Methods[i].Needs {
-				if cql := s.CQL(plan.Steps[n]) + ";"; !strings.Contains(o.err.Error(), cql) || !strings.Contains(plan.String(), cql) {
+				if cql := store.Script(s, plan.Steps[n]) + ";"; !strings.Contains(o.err.Error(), cql) || !strings.Contains(plan.String(), cql) {
 					t.Errorf("%q is not in both the plan and %q", cql, o.err)
 				}
 			}

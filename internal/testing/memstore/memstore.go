@@ -183,9 +183,6 @@ func (s *Store) Schema(ctx context.Context) (codec.Schema, error) {
 	return storeutil.Clone(s.schema), nil
 }
 
-// CQL implements [store.Store].
-func (s *Store) CQL(step codec.Step) string { return step.CQL("") }
-
 // Lock implements [store.Store].
 func (s *Store) Lock(ctx context.Context) (store.Lock, error) {
 	if err := s.begin(ctx, Lock); err != nil {
