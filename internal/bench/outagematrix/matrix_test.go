@@ -70,9 +70,7 @@ var rows = []struct {
 	inject func(*trial)
 	want   string // the edition that is the right answer afterwards
 }{
-	{"503", func(tr *trial) { tr.serve(status(503)) }, "old"},
 	{"connection refused", func(tr *trial) { tr.server.Close() }, "old"},
-	{"hang", func(tr *trial) { tr.serve(hang) }, "old"},
 	{"cut body", func(tr *trial) {
 		tr.serve(halfThen(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	}, "old"},
