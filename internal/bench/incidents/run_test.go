@@ -89,26 +89,29 @@ func simulate(t *testing.T, sc *scenario, st stack) calls {
 	synctest.Test(t, func(t *testing.T) {
 		data := memstore.New()
 		data.Slow(time.Millisecond, memstore.Get, memstore.Scan, memstore.Write)
-		r := newRun(t, sc, st, func() store.Store { return data.Open() })
-		r.link = inProcess(r.backend)
+		b := &backend{scenario: sc}
+		r := newRun(t, b, inProcess(b), st, func() store.Store { return data.Open() })
+		r.warm()
 		made = r.play()
 	})
 	return made
 }
 
-func newRun(t *testing.T, sc *scenario, st stack, openStore func() store.Store) *run {
-	return &run{
-		backend: &backend{scenario: sc}, t: t, stack: st, openStore: openStore,
-		instances: make([]atomic.Pointer[instance], sc.instances), random: rand.New(rand.NewPCG(sc.seed, 0)),
+func newRun(t *testing.T, b *backend, l link, st stack, openStore func() store.Store) *run {
+	r := &run{
+		backend: b, t: t, stack: st, link: l, openStore: openStore,
+		instances: make([]atomic.Pointer[instance], b.scenario.instances),
+		random:    rand.New(rand.NewPCG(b.scenario.seed, 0)),
 	}
-}
-
-// play asks for each key once, makes the scenario's traffic, and returns every call when the last has ended.
-func (r *run) play() calls {
-	sc := r.scenario
 	for i := range r.instances {
 		r.startInstance(i)
 	}
+	return r
+}
+
+// warm asks for each key once, just before the incident, and does not wait for the answers.
+func (r *run) warm() {
+	sc := r.scenario
 	gap := scale(time.Second, 1/math.Max(sc.rate, standard.rate))
 	calm := 2*sc.latency + sc.lag() + 50*time.Millisecond
 	r.epoch = time.Now().Add(time.Duration(sc.keys)*gap + calm)
@@ -116,6 +119,11 @@ func (r *run) play() calls {
 		r.sleepUntil(-calm - time.Duration(sc.keys-key)*gap)
 		r.launch(r.newCall(key))
 	}
+}
+
+// play makes the scenario's traffic, and returns every call when the last has ended.
+func (r *run) play() calls {
+	sc := r.scenario
 	if sc.script != nil {
 		r.callers.Go(func() {
 			r.sleepUntil(0)

@@ -1,0 +1,143 @@
+package incidents
+
+import (
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lastgood/lastgood/internal/testing/testrig"
+	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/sqlite"
+)
+
+// realSpan is the length of an incident in real time.
+const realSpan = 20 * time.Second
+
+// TestSockets repeats rows 11, 12 and 16 in real time, over loopback and on the embedded store.
+func TestSockets(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes half a minute of real time")
+	}
+	const maintenance = `add_header Cache-Control no-store; try_files /maintenance.html =500;`
+	var wg sync.WaitGroup // the rows mostly wait, so all run at once, whatever -parallel says
+	for name, test := range map[string]func(*testing.T){
+		"11_plain_404":  behindNginx(falseNotFound, `default_type text/plain; return 404 "404 page not found\n";`),
+		"11_nginx_404":  behindNginx(falseNotFound, `return 404;`),
+		"12_html_page":  behindNginx(falseSuccess(maintenancePage), maintenance),
+		"16_overloaded": overloadedSockets,
+	} {
+		wg.Go(func() { t.Run(name, test) })
+	}
+	wg.Wait()
+}
+
+// behindNginx kills the backend, so that nginx answers as whenGone says. Then it kills nginx, to see what was kept.
+func behindNginx(build func(setting) *scenario, whenGone string) func(*testing.T) {
+	return func(t *testing.T) {
+		sc := build(standard)
+		sc.phases, sc.script = []phase{{realSpan, sc.rate}}, nil
+		goal := sc.figures(nil)[0].goal
+		sc.figures = func(cs calls) []figure {
+			return []figure{
+				cs.between(0, forever).where(sc.settled).share(isAnswered).atLeast("answered", goal),
+				cs.where(isScripted).share(isAnswered).atLeast("kept", goal),
+			}
+		}
+		stopNginx := func() {}
+		r, server := overSockets(t, sc, func(backend string) (url string) {
+			url, stopNginx = startNginx(t, backend, whenGone)
+			return url
+		})
+		server.Close()
+		r.play()
+		stopNginx()
+		r.askEachKey(r.scripted)
+		judge(t, sc, httpStack, r.calls)
+	}
+}
+
+// overloadedSockets adds to the goal for latency the longest time for which the machine kept this process waiting.
+func overloadedSockets(t *testing.T) {
+	sc := overload(standard)
+	sc.phases = []phase{{realSpan, sc.phases[0].rate}}
+	var stall time.Duration
+	sc.script = func(r *run) {
+		const tick = 10 * time.Millisecond
+		for last := r.now(); last < realSpan; last = r.now() {
+			time.Sleep(tick)
+			stall = max(stall, r.now()-last-tick)
+		}
+	}
+	figures := sc.figures
+	sc.figures = func(cs calls) []figure {
+		during := figures(cs)[:4] // the last is of the time afterwards
+		during[0].goal += stall.Seconds()
+		return during
+	}
+	r, _ := overSockets(t, sc, func(backend string) string { return backend })
+	judge(t, sc, httpStack, r.play())
+}
+
+// overSockets serves sc on loopback behind front, and returns a run that has stored every key and is at time zero.
+func overSockets(t *testing.T, sc *scenario, front func(backend string) (url string)) (*run, *httptest.Server) {
+	const callHeader = "X-Call" // added below lastgood, so that it is no part of the key
+	var sent sync.Map
+	b := &backend{scenario: sc, epoch: time.Now().Add(time.Hour)}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		value, _ := sent.Load(req.Header.Get(callHeader))
+		c, ok := value.(*call)
+		if !ok {
+			http.Error(w, "unknown call", http.StatusBadRequest)
+			return
+		}
+		r, err := b.serve(req.Context(), c)
+		if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+		header, body := r.render(c)
+		maps.Copy(w.Header(), header)
+		w.WriteHeader(r.status)
+		_, _ = io.WriteString(w, body)
+	}))
+	t.Cleanup(server.Close)
+
+	sockets := &http.Transport{MaxIdleConnsPerHost: 256}
+	t.Cleanup(sockets.CloseIdleConnections)
+	transport := roundTripper(func(req *http.Request) (*http.Response, error) {
+		c := callOf(req.Context())
+		sent.Store(strconv.Itoa(c.id), c)
+		req = req.Clone(req.Context())
+		req.Header.Set(callHeader, strconv.Itoa(c.id))
+		return sockets.RoundTrip(req)
+	})
+	openStore := func() store.Store { return testrig.Must(sqlite.Open(filepath.Join(t.TempDir(), "lastgood.db"), nil)) }
+	r := newRun(t, b, link{transport: transport, url: front(server.URL)}, httpStack, openStore)
+
+	cache := r.instances[0].Load().cache
+	testrig.Check(t, cache.Init(t.Context()))
+	r.askEachKey(r.newCall)
+	testrig.Check(t, cache.Flush(t.Context()))
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.epoch = time.Now()
+	return r, server
+}
+
+// askEachKey asks for each stored key once, ten at a time, and waits for the answers.
+func (r *run) askEachKey(newCall func(key int) *call) {
+	const callers = 10
+	for first := range callers {
+		r.callers.Go(func() {
+			for key := first; key < r.scenario.keys; key += callers {
+				r.do(newCall(key))
+			}
+		})
+	}
+	r.callers.Wait()
+}
