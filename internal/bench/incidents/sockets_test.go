@@ -86,7 +86,7 @@ func overloadedSockets(t *testing.T) {
 
 // overSockets serves sc on loopback behind front, and returns a run that has stored every key and is at time zero.
 func overSockets(t *testing.T, sc *scenario, front func(backend string) (url string)) (*run, *httptest.Server) {
-	const callHeader = "X-Call" // added below lastgood, so that it is no part of the key
+	const callHeader = "X-Call" // tells the backend which call a request is
 	var sent sync.Map
 	b := &backend{scenario: sc, epoch: time.Now().Add(time.Hour)}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -112,9 +112,13 @@ func overSockets(t *testing.T, sc *scenario, front func(backend string) (url str
 	transport := roundTripper(func(req *http.Request) (*http.Response, error) {
 		c := callOf(req.Context())
 		sent.Store(strconv.Itoa(c.id), c)
-		req = req.Clone(req.Context())
-		req.Header.Set(callHeader, strconv.Itoa(c.id))
-		return sockets.RoundTrip(req)
+		marked := req.Clone(req.Context())
+		marked.Header.Set(callHeader, strconv.Itoa(c.id))
+		resp, err := sockets.RoundTrip(marked)
+		if err == nil {
+			resp.Request = req // lastgood would not save the answer to a request with a header that is not in the key
+		}
+		return resp, err
 	})
 	openStore := func() store.Store { return testrig.Must(sqlite.Open(filepath.Join(t.TempDir(), "lastgood.db"), nil)) }
 	r := newRun(t, b, link{transport: transport, url: front(server.URL)}, httpStack, openStore)
@@ -123,6 +127,9 @@ func overSockets(t *testing.T, sc *scenario, front func(backend string) (url str
 	testrig.Check(t, cache.Init(t.Context()))
 	r.askEachKey(r.newCall)
 	testrig.Check(t, cache.Flush(t.Context()))
+	if stats := cache.Stats().Methods["get"]; int(stats.Written) != sc.keys {
+		t.Fatalf("%d of %d keys were stored; skipped: %v", stats.Written, sc.keys, stats.Skipped)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.epoch = time.Now()
