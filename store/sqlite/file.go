@@ -98,15 +98,16 @@ func connect(path string, connections int, pragmas ...string) (*sql.DB, error) {
 	return db, nil
 }
 
-// adopt checks that the file is a store, or makes one of it if it is blank.
+// adopt checks that the file is a store, or makes one of it if it is blank. It
+// also turns on the write-ahead log, which a copy made by VACUUM INTO lacks.
 func (s *Store) adopt(mustExist bool) error {
 	ctx, cancel := context.WithTimeout(s.life, time.Minute)
 	defer cancel()
-	blank, err := s.inspect(ctx)
-	if err != nil || !blank {
+	state, err := s.inspect(ctx)
+	if err != nil || state.ready() {
 		return err
 	}
-	if mustExist {
+	if state.blank && mustExist {
 		return errMissing
 	}
 	// SQLite does not wait for a rival when it switches to its write-ahead log.
@@ -115,41 +116,67 @@ func (s *Store) adopt(mustExist bool) error {
 		return err
 	}
 	defer lock.Unlock(ctx) //nolint:errcheck // the store is made, or its own error matters more
-	if blank, err = s.inspect(ctx); err != nil || !blank {
+	if state, err = s.inspect(ctx); err != nil || state.ready() {
 		return err
 	}
-	if err := os.Chmod(s.path, fileMode); err != nil {
+	if err := makePrivate(s.path, state.blank); err != nil {
 		return err
 	}
-	if _, err := s.writer.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
+	if _, err := s.writer.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil || !state.blank {
 		return err
 	}
 	return s.update(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, fmt.Sprintf("%s PRAGMA application_id = %d; PRAGMA user_version = %d;", tablesSQL, applicationID, format))
+		header := fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d;", applicationID, format)
+		_, err := tx.ExecContext(ctx, tablesSQL+header)
 		return err
 	})
 }
 
-func (s *Store) inspect(ctx context.Context) (blank bool, err error) {
+// makePrivate closes a new store to other users, and also a restored copy that is
+// open to all, as the usual umask leaves it. Any other mode is the owner's choice.
+func makePrivate(path string, blank bool) error {
+	info, err := os.Stat(path)
+	if err != nil || !blank && info.Mode()&0o004 == 0 {
+		return err
+	}
+	err = os.Chmod(path, fileMode)
+	if !blank && errors.Is(err, fs.ErrPermission) {
+		return nil // another user owns the copy, and shares it
+	}
+	return err
+}
+
+type fileState struct {
+	blank   bool
+	journal string
+}
+
+func (f fileState) ready() bool { return !f.blank && f.journal == "wal" }
+
+func (s *Store) inspect(ctx context.Context) (state fileState, err error) {
 	conn, err := s.writer.Conn(ctx)
 	if err != nil {
-		return false, err
+		return state, err
 	}
 	defer conn.Close() //nolint:errcheck // only returns it to the pool
 	var id, version, objects int
 	err = conn.QueryRowContext(ctx, `SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
 		FROM pragma_application_id, pragma_user_version`).Scan(&id, &version, &objects)
-	blank = id == 0 && version == 0 && objects == 0
+	state.blank = id == 0 && version == 0 && objects == 0
 	switch {
 	case err != nil:
-		return false, err
-	case !blank && id != applicationID:
-		return false, errForeign
+		return state, err
+	case !state.blank && id != applicationID:
+		return state, errForeign
 	case version > format:
-		return false, fmt.Errorf("the store has format %d and this release reads format %d; upgrade lastgood, or give another path", version, format)
+		return state, fmt.Errorf("the store has format %d and this release reads format %d; "+
+			"upgrade lastgood, or give another path", version, format)
+	}
+	if err := conn.QueryRowContext(ctx, "PRAGMA journal_mode").Scan(&state.journal); err != nil {
+		return state, err
 	}
 	// SQLite opens a file that it cannot write to without a word.
-	return blank, conn.Raw(func(driverConn any) error {
+	return state, conn.Raw(func(driverConn any) error {
 		readOnly, err := driverConn.(interface{ IsReadOnly(string) (bool, error) }).IsReadOnly("main")
 		if readOnly {
 			return errWrite

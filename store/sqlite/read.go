@@ -2,10 +2,12 @@ package sqlite
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lastgood/lastgood/store"
@@ -15,7 +17,8 @@ import (
 // A range delete removes its rows when it is written, so no read looks at erased.
 const (
 	getOneSQL = `SELECT 0, stamp, cell FROM cells WHERE key = ? AND due > ? AND cell IS NOT NULL`
-	scanSQL   = `SELECT key, stamp, cell FROM cells WHERE key >= ? AND key < ? AND +due > ? AND cell IS NOT NULL ORDER BY key`
+	scanSQL   = `SELECT key, stamp, cell FROM cells
+		WHERE key >= ? AND key < ? AND +due > ? AND cell IS NOT NULL ORDER BY key`
 )
 
 // Most of a point read's cost is its transaction, so several keys share one
@@ -39,22 +42,33 @@ func (s *Store) Get(ctx context.Context, table string, keys []store.Key) ([]stor
 	if err := storeutil.CheckKeys(keys...); err != nil {
 		return nil, err
 	}
-	entries := make([]store.Entry, len(keys))
-	err := s.read(ctx, table, func(id uint32) error {
-		for i := 0; i < len(keys); i += manyKeys {
-			if err := s.get(ctx, id, keys[i:min(i+manyKeys, len(keys))], entries[i:]); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	id, err := s.readable(ctx, table)
 	if err != nil {
 		return nil, err
+	}
+	wanted := make([]wantedKey, len(keys))
+	entries := make([]store.Entry, len(keys))
+	for i, key := range keys {
+		wanted[i] = wantedKey{storeutil.FlatKey(id, key.Partition, key.Row), len(key.Row), &entries[i]}
+	}
+	// In key order, each search of the index starts on pages that the last one has just read.
+	slices.SortFunc(wanted, func(a, b wantedKey) int { return bytes.Compare(a.flat, b.flat) })
+	// Each statement waits its turn, so that a large request does not hold up small ones.
+	for some := range slices.Chunk(wanted, manyKeys) {
+		if err := s.withReader(ctx, func() error { return s.get(ctx, some) }); err != nil {
+			return nil, err
+		}
 	}
 	return entries, nil
 }
 
-func (s *Store) get(ctx context.Context, table uint32, keys []store.Key, entries []store.Entry) error {
+type wantedKey struct {
+	flat     []byte
+	rowBytes int // how much of the end of flat is the row
+	entry    *store.Entry
+}
+
+func (s *Store) get(ctx context.Context, keys []wantedKey) error {
 	stmt, size := s.getMany, manyKeys
 	if len(keys) == 1 {
 		stmt, size = s.getOne, 1
@@ -63,7 +77,7 @@ func (s *Store) get(ctx context.Context, table uint32, keys []store.Key, entries
 	}
 	args := make([]any, size+1)
 	for i, key := range keys {
-		args[i] = storeutil.FlatKey(table, key.Partition, key.Row)
+		args[i] = key.flat
 	}
 	args[size] = s.now().UnixMilli()
 
@@ -75,7 +89,8 @@ func (s *Store) get(ctx context.Context, table uint32, keys []store.Key, entries
 		if err := rows.Scan(columns...); err != nil {
 			return err
 		}
-		entries[at] = store.Entry{Row: bytes.Clone(keys[at].Row), Stamp: stamp, Cell: cell}
+		key := keys[at]
+		*key.entry = store.Entry{Row: key.flat[len(key.flat)-key.rowBytes:], Stamp: stamp, Cell: cell}
 		return ctx.Err()
 	})
 }
@@ -85,8 +100,12 @@ func (s *Store) Scan(ctx context.Context, table string, partition []byte, ranges
 	if err := storeutil.CheckRanges(partition, ranges...); err != nil {
 		return nil, err
 	}
+	id, err := s.readable(ctx, table)
+	if err != nil {
+		return nil, err
+	}
 	var entries []store.Entry
-	err := s.read(ctx, table, func(id uint32) error {
+	err = s.withReader(ctx, func() error {
 		var size, stamp int64
 		var key, cell driverBytes
 		columns := []any{&key, &stamp, &cell}
@@ -108,7 +127,7 @@ func (s *Store) Scan(ctx context.Context, table string, partition []byte, ranges
 				}
 				return ctx.Err()
 			})
-			if err != nil {
+			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
 		}
@@ -120,24 +139,29 @@ func (s *Store) Scan(ctx context.Context, table string, partition []byte, ranges
 	return entries, nil
 }
 
-// read runs query once a connection is free for it. That is a read's only wait,
-// so queries check ctx between rows: handed to the driver, it would cost each
-// of them two goroutines.
-func (s *Store) read(ctx context.Context, table string, query func(tableID uint32) error) error {
+// readable returns the id of a table, or why a read of it must not start.
+func (s *Store) readable(ctx context.Context, table string) (uint32, error) {
 	if err := s.usable(ctx); err != nil {
-		return err
+		return 0, err
 	}
-	id, err := s.tableID(ctx, table)
-	if err != nil {
-		return err
-	}
+	return s.tableID(ctx, table)
+}
+
+// withReader runs query once a connection is free for it. That is a read's only
+// wait, so queries check ctx between rows: handed to the driver, it would cost
+// each of them two goroutines.
+func (s *Store) withReader(ctx context.Context, query func() error) error {
 	select {
 	case s.readers <- struct{}{}:
 		defer func() { <-s.readers }()
-		return query(id)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	// When both cases are ready, select takes either.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return query()
 }
 
 // driverBytes takes a blob as the driver made it. The driver allocates each one

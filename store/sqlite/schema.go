@@ -64,6 +64,7 @@ func (s *Store) tableID(ctx context.Context, name string) (uint32, error) {
 // the operating system releases the moment that the holder dies.
 func (s *Store) Lock(ctx context.Context) (store.Lock, error) {
 	l := &lock{store: s, file: flock.New(s.path+"-lock", flock.SetPermissions(fileMode))}
+	backoff := storeutil.Backoff{First: time.Millisecond, Max: 20 * time.Millisecond}
 	for {
 		if err := s.usable(ctx); err != nil {
 			return nil, err
@@ -74,7 +75,7 @@ func (s *Store) Lock(ctx context.Context) (store.Lock, error) {
 			l.forget = context.AfterFunc(s.life, func() { _ = l.file.Unlock() })
 			return l, nil
 		}
-		time.Sleep(5 * time.Millisecond)
+		_ = backoff.Wait(ctx) // usable reports an ended context
 	}
 }
 

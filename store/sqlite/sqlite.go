@@ -45,8 +45,23 @@ type Store struct {
 }
 
 type statements struct {
-	upsert, getOne, getFew, getMany, scan *sql.Stmt
+	upserts                       []upsert // from many rows down to one
+	getOne, getFew, getMany, scan *sql.Stmt
 }
+
+var (
+	writerPragmas = []string{
+		"busy_timeout(30000)",
+		"synchronous(FULL)",
+		"fullfsync(ON)", // on macOS, a plain fsync leaves the bytes in the drive's cache
+		"secure_delete(ON)",
+		"temp_store(MEMORY)", // temporary files would put copies of answers outside the private file
+		"cache_size(-32768)", // in KiB; a transaction that outgrows it writes pages twice
+		"wal_autocheckpoint(8192)",
+		"journal_size_limit(67108864)",
+	}
+	readerPragmas = []string{"busy_timeout(1000)", "query_only(ON)", "temp_store(MEMORY)", "cache_size(-8192)"}
+)
 
 var _ store.Store = (*Store)(nil)
 
@@ -74,13 +89,12 @@ func open(path string, opts *Options) (*Store, error) {
 		readers: make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 32)),
 		swept:   make(chan struct{}),
 	}
-	// Temporary files would put copies of answers outside the private file.
-	s.writer, err = connect(path, 1, "busy_timeout(30000)", "synchronous(FULL)", "secure_delete(ON)", "temp_store(MEMORY)",
-		"cache_size(-16384)", "wal_autocheckpoint(8192)", "journal_size_limit(67108864)")
+	s.writer, err = connect(path, 1, writerPragmas...)
 	if err != nil {
 		return nil, err
 	}
-	s.reader, err = connect(path, cap(s.readers), "busy_timeout(1000)", "query_only(ON)", "temp_store(MEMORY)", "cache_size(-8192)")
+	// Spare connections serve the schema and the sweep, so that a read with a token need not wait.
+	s.reader, err = connect(path, cap(s.readers)+2, readerPragmas...)
 	if err != nil {
 		return nil, errors.Join(err, s.writer.Close())
 	}
@@ -104,11 +118,17 @@ func (s *Store) prepare() (err error) {
 		return stmt
 	}
 	s.statements = statements{
-		upsert:  prepare(s.writer, upsertSQL),
 		getOne:  prepare(s.reader, getOneSQL),
 		getFew:  prepare(s.reader, getSQL(fewKeys)),
 		getMany: prepare(s.reader, getSQL(manyKeys)),
 		scan:    prepare(s.reader, scanSQL),
+	}
+	for _, rows := range []int{manyRows, 1} {
+		s.upserts = append(s.upserts, upsert{
+			rows:      rows,
+			overwrite: prepare(s.writer, upsertSQL(rows, overwrite)),
+			move:      prepare(s.writer, upsertSQL(rows, move)),
+		})
 	}
 	return err
 }

@@ -81,7 +81,7 @@ func TestContract(t *testing.T) {
 
 func TestExpiredCellsThenTombstonesAreRemoved(t *testing.T) {
 	s, began := openWithTable(t, newPath(t)), time.Now()
-	const expiring = 3 * sweepRows
+	const expiring = sweepRows + 10
 	mutations := []store.Mutation{put(-1, 1, []byte("kept")), erasePartition(-2, 5), {Op: store.Delete, Table: testTable, Key: hashedKey(-3), Stamp: 5}}
 	for i := range expiring {
 		m := put(i, 5, []byte("brief"))
@@ -186,6 +186,25 @@ func fill(b *testing.B, s *Store, first, count int, mutation func(i int) store.M
 	}
 }
 
+// BenchmarkWrite stores new 1 KB answers. Each commit writes every page of the
+// index that it touched, so a row costs less in a larger batch.
+func BenchmarkWrite(b *testing.B) {
+	for _, size := range []int{1024, 8192} {
+		b.Run(fmt.Sprint("batch=", size), func(b *testing.B) {
+			s, cell, batch := openWithTable(b, newPath(b)), make([]byte, 1000), make([]store.Mutation, size)
+			next := 0
+			for b.Loop() {
+				for i := range batch {
+					batch[i] = put(next+i, 1, cell)
+				}
+				write(b, s, batch...)
+				next += size
+			}
+			b.ReportMetric(float64(next)/b.Elapsed().Seconds(), "rows/s")
+		})
+	}
+}
+
 func BenchmarkWrite1024(b *testing.B) {
 	for _, erasures := range []int{0, 50_000} {
 		b.Run(fmt.Sprint("erasures=", erasures), func(b *testing.B) {
@@ -207,7 +226,7 @@ func BenchmarkGet(b *testing.B) {
 	for i := range keys {
 		keys[i] = hashedKey(i * 7919 % cells)
 	}
-	for _, size := range []int{1, 10, 20, 100} {
+	for _, size := range []int{1, 10, 20, 100, 5000} {
 		b.Run(fmt.Sprint("keys=", size), func(b *testing.B) {
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i = (i + size) % cells {

@@ -9,70 +9,50 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/storeutil"
 )
 
 const (
 	sweepEvery = 5 * time.Second
 	// One step holds the write lock, so it is bounded in rows and in bytes to overwrite.
-	sweepRows  = 256
+	sweepRows  = 1024
 	sweepBytes = 4 << 20
 )
 
 // maintain removes what is due until the store is closed.
 func (s *Store) maintain(logger *slog.Logger) {
 	defer close(s.swept)
-	tick := time.NewTicker(sweepEvery)
-	defer tick.Stop()
-	for failing := false; ; {
-		select {
-		case <-s.life.Done():
-			return
-		case <-tick.C:
-		}
-		err := errors.Join(s.sweep(s.life, s.now()), s.scrub(s.life))
-		if err != nil && !failing && s.life.Err() == nil {
-			cmp.Or(logger, slog.Default()).Warn("lastgood: cannot remove expired answers; will keep trying", "path", s.path, "error", err)
-		}
-		failing = err != nil
-	}
+	round := func(ctx context.Context) error { return errors.Join(s.sweep(ctx, s.now()), s.scrub(ctx)) }
+	storeutil.Sweep(s.life, sweepEvery, round, func(err error) {
+		cmp.Or(logger, slog.Default()).Warn("lastgood: cannot remove expired answers; will keep trying",
+			"path", s.path, "error", err)
+	})
 }
 
-// sweep works in steps, and rests after each for as long as it took, so that
-// writers in any process get their turn. It leaves a backlog to the next tick.
+const anyDueSQL = `SELECT EXISTS (SELECT 1 FROM cells WHERE due <= ?1) OR EXISTS (SELECT 1 FROM erased WHERE due <= ?1)`
+
+// sweep removes what is due at now, and leaves a long backlog to the next round.
 func (s *Store) sweep(ctx context.Context, now time.Time) error {
-	for began := time.Now(); time.Since(began) < sweepEvery; {
-		var due bool
-		err := s.reader.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM cells WHERE due <= ?1) OR EXISTS (SELECT 1 FROM erased WHERE due <= ?1)`,
-			now.UnixMilli()).Scan(&due)
-		if err != nil || !due {
-			return err
+	return storeutil.InSteps(ctx, sweepEvery, func() (due bool, err error) {
+		// Looking first spares an idle store the write lock.
+		if err := s.reader.QueryRowContext(ctx, anyDueSQL, now.UnixMilli()).Scan(&due); err != nil || !due {
+			return false, err
 		}
-		var locked time.Time
-		err = s.update(ctx, func(tx *sql.Tx) error {
-			locked = time.Now()
-			return sweepStep(ctx, tx, now.UnixMilli())
-		})
-		if err != nil {
-			return err
-		}
-		s.erased.Store(true)
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Since(locked)):
-		}
-	}
-	return nil
+		defer s.erased.Store(true)
+		return true, s.update(ctx, func(tx *sql.Tx) error { return sweepStep(ctx, tx, now.UnixMilli()) })
+	})
 }
 
 func sweepStep(ctx context.Context, tx *sql.Tx, now int64) error {
-	// An expired cell becomes a tombstone, since it still hides older puts.
+	// An expired cell becomes a tombstone, since it still hides older puts. REPLACE
+	// puts that in a new row at the end of the table, which frees the old row's page.
 	const batch = `rowid IN (SELECT id FROM (
 		SELECT id, sum(size) OVER (ORDER BY due, id) - size AS before
 		FROM (SELECT rowid AS id, due, coalesce(length(cell), 0) AS size FROM cells WHERE due <= ?1 ORDER BY due LIMIT ?2)
 	) WHERE before < ?3)`
 	_, err := tx.ExecContext(ctx, `
 		DELETE FROM cells WHERE `+batch+` AND cell IS NULL;
-		UPDATE cells SET cell = NULL, due = due + ?4 WHERE `+batch+` AND cell IS NOT NULL;
+		REPLACE INTO cells SELECT key, stamp, due + ?4, NULL FROM cells WHERE `+batch+` AND cell IS NOT NULL;
 		DELETE FROM erased WHERE low IN (SELECT low FROM erased WHERE due <= ?1 LIMIT ?2)`,
 		now, sweepRows, sweepBytes, store.TombstoneLife.Milliseconds())
 	return err

@@ -6,49 +6,89 @@ import (
 	"database/sql"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/lastgood/lastgood/store"
 	"github.com/lastgood/lastgood/store/storeutil"
 )
 
-// upsertSQL writes a cell or a tombstone unless something newer covers its key.
-// A tie between puts goes by their bytes, so that order of arrival never
-// matters. OR FAIL spares SQLite a journal for each statement.
-const upsertSQL = `
-INSERT OR FAIL INTO cells (key, stamp, due, cell) SELECT ?1, ?2, ?3, ?4
-WHERE (SELECT high > ?1 AND stamp >= ?2 FROM erased WHERE low <= ?1 ORDER BY low DESC LIMIT 1) IS NOT TRUE
-ON CONFLICT (key) DO UPDATE SET stamp = ?2, due = ?3, cell = ?4
-WHERE ?2 > stamp OR ?2 = stamp AND (?4 IS NULL OR ?4 >= cell)`
+// upsertSQL writes some cells or tombstones, each unless a range delete covers it.
+// onConflict says what becomes of a row that is there.
+func upsertSQL(rows int, onConflict string) string {
+	return `INSERT INTO cells (key, stamp, due, cell)
+	SELECT * FROM (VALUES (?, ?, ?, ?)` + strings.Repeat(", (?, ?, ?, ?)", rows-1) + `)
+	WHERE (SELECT high > column1 AND stamp >= column2 FROM erased WHERE low <= column1 ORDER BY low DESC LIMIT 1) IS NOT TRUE
+	ON CONFLICT (key) DO UPDATE SET stamp = excluded.stamp, due = excluded.due, cell = excluded.cell` + onConflict
+}
 
-const never = math.MaxInt64
+// The higher stamp wins, then a delete, then the greater bytes, so that order of
+// arrival never matters.
+//
+// SQLite merges pages only when rows leave them, so the space that a row gives up
+// in place is never used again. A row that would lose over half of its cell is
+// therefore left out by overwrite, and written by move, at the end of the table.
+const (
+	overwrite = ` WHERE (excluded.stamp > stamp OR excluded.stamp = stamp AND excluded.cell >= cell)
+		AND 2 * coalesce(length(excluded.cell), 0) >= coalesce(length(cell), 0)`
+	move = `, rowid = excluded.rowid WHERE excluded.stamp > stamp
+		OR excluded.stamp = stamp AND cell IS NOT NULL AND (excluded.cell IS NULL OR excluded.cell > cell)`
+)
+
+// An upsert is the two statements for one number of rows.
+type upsert struct {
+	rows            int
+	overwrite, move *sql.Stmt
+}
+
+const (
+	// manyRows is how many rows share one statement, and the cost of starting it.
+	manyRows = 32
+	never    = math.MaxInt64
+)
+
+// A change is a put or a delete of one row that has passed its checks.
+type change struct {
+	key []byte
+	*store.Mutation
+}
 
 // Write implements [store.Store]. All valid mutations share one transaction.
 func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 	errs := make([]error, len(mutations))
-	tables := make([]uint32, len(mutations))
-	valid, deletes := false, false
+	changes := make([]change, 0, len(mutations))
+	var erasures []erasure
+	deletes := false
 	for i := range mutations {
 		m := &mutations[i]
+		var table uint32
 		if errs[i] = storeutil.CheckMutation(m); errs[i] == nil {
-			tables[i], errs[i] = s.tableID(ctx, m.Table)
+			table, errs[i] = s.tableID(ctx, m.Table)
 		}
-		valid = valid || errs[i] == nil
+		if errs[i] != nil {
+			continue
+		}
 		deletes = deletes || m.Op != store.Put
+		if m.Op == store.DeleteRange {
+			low, high := storeutil.FlatRange(table, m.Key.Partition, m.Rows)
+			erasures = append(erasures, erasure{low: low, high: high, stamp: m.Stamp})
+		} else {
+			changes = append(changes, change{storeutil.FlatKey(table, m.Key.Partition, m.Key.Row), m})
+		}
 	}
-	if !valid {
+	if len(changes)+len(erasures) == 0 {
 		return storeutil.Outcome(errs)
 	}
+	// In key order, each search of the index starts on pages that the last one has just read.
+	slices.SortFunc(changes, func(a, b change) int { return bytes.Compare(a.key, b.key) })
 	err := s.update(ctx, func(tx *sql.Tx) error {
-		upsert := tx.StmtContext(ctx, s.upsert)
 		now := s.now().UnixMilli()
-		for i := range mutations {
-			if errs[i] == nil {
-				if err := apply(ctx, tx, upsert, tables[i], &mutations[i], now); err != nil {
-					return err
-				}
+		for _, e := range erasures {
+			e.due = now + store.TombstoneLife.Milliseconds()
+			if err := erase(ctx, tx, e); err != nil {
+				return err
 			}
 		}
-		return nil
+		return s.upsert(ctx, tx, changes, now)
 	})
 	if deletes {
 		s.erased.Store(true)
@@ -61,82 +101,51 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 	return storeutil.Outcome(errs)
 }
 
-func apply(ctx context.Context, tx *sql.Tx, upsert *sql.Stmt, table uint32, m *store.Mutation, now int64) error {
-	due := now + store.TombstoneLife.Milliseconds()
-	var cell any
-	switch m.Op {
-	case store.DeleteRange:
-		low, high := storeutil.FlatRange(table, m.Key.Partition, m.Rows)
-		return erase(ctx, tx, erasure{low, high, m.Stamp, due})
-	case store.Put:
-		cell, due = m.Cell, never
-		if m.TTL > 0 {
-			due = now + 1000*storeutil.Seconds(m.TTL)
-		}
-	}
-	// The transaction heeds ctx already; the driver would start a goroutine for each row.
-	_, err := upsert.ExecContext(context.Background(), storeutil.FlatKey(table, m.Key.Partition, m.Key.Row), m.Stamp, due, cell)
-	return err
-}
-
-// An erasure is a range tombstone over the stored keys from low up to high.
-type erasure struct {
-	low, high  []byte
-	stamp, due int64
-}
-
-// The ranges that may overlap [?1, ?2): those that start in it, and the one before.
-const neighbours = `FROM erased WHERE low < ?2 AND low >= coalesce((SELECT max(low) FROM erased WHERE low <= ?1), ?1) AND high > ?1`
-
-// erase removes the rows that e hides, and records it for the puts still to come.
-func erase(ctx context.Context, tx *sql.Tx, e erasure) error {
-	if bytes.Equal(e.low, e.high) {
-		return nil
-	}
-	if _, err := tx.ExecContext(ctx, `DELETE FROM cells WHERE key >= ? AND key < ? AND stamp <= ?`, e.low, e.high, e.stamp); err != nil {
-		return err
-	}
-	var overlapped []erasure
-	rows, err := tx.QueryContext(ctx, `DELETE `+neighbours+` RETURNING low, high, stamp, due`, e.low, e.high)
-	err = eachRow(rows, err, func() error {
-		var old erasure
-		err := rows.Scan(&old.low, &old.high, &old.stamp, &old.due)
-		overlapped = append(overlapped, old)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	slices.SortFunc(overlapped, func(a, b erasure) int { return bytes.Compare(a.low, b.low) })
-	for _, piece := range e.over(overlapped) {
-		if _, err := tx.ExecContext(ctx, `INSERT INTO erased VALUES (?, ?, ?, ?)`, piece.low, piece.high, piece.stamp, piece.due); err != nil {
-			return err
+func (s *Store) upsert(ctx context.Context, tx *sql.Tx, changes []change, now int64) error {
+	args := make([]any, 0, 4*manyRows)
+	for _, u := range s.upserts {
+		overwrite, move := tx.StmtContext(ctx, u.overwrite), tx.StmtContext(ctx, u.move)
+		for ; len(changes) >= u.rows; changes = changes[u.rows:] {
+			args = args[:0]
+			for _, c := range changes[:u.rows] {
+				args = append(args, c.key, c.Stamp, c.due(now), c.cell())
+			}
+			written, err := execute(overwrite, args)
+			if err == nil && written < int64(u.rows) {
+				_, err = execute(move, args)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// over lays e over the sorted, disjoint ranges that it overlaps, and returns
-// disjoint ranges in which each key has its highest stamp.
-func (e erasure) over(overlapped []erasure) []erasure {
-	var pieces []erasure
-	add := func(low, high []byte, like erasure) {
-		if bytes.Compare(low, high) < 0 {
-			pieces = append(pieces, erasure{low, high, like.stamp, like.due})
-		}
+// execute takes no context, for which the driver would start a goroutine. The
+// statement's transaction heeds one already.
+func execute(stmt *sql.Stmt, args []any) (rows int64, err error) {
+	result, err := stmt.ExecContext(context.Background(), args...)
+	if err != nil {
+		return 0, err
 	}
-	from := e.low // where the part of e that is still to be placed starts
-	for _, old := range overlapped {
-		if old.stamp <= e.stamp {
-			add(old.low, e.low, old)
-			add(e.high, old.high, old)
-			continue
-		}
-		add(from, old.low, e)
-		old.due = max(old.due, e.due) // it now stands for e too
-		add(old.low, old.high, old)
-		from = old.high
+	return result.RowsAffected()
+}
+
+func (c change) due(now int64) int64 {
+	switch {
+	case c.Op == store.Delete:
+		return now + store.TombstoneLife.Milliseconds()
+	case c.TTL == 0:
+		return never
+	default:
+		return now + 1000*storeutil.Seconds(c.TTL)
 	}
-	add(from, e.high, e)
-	return pieces
+}
+
+func (c change) cell() any {
+	if c.Op == store.Delete {
+		return nil
+	}
+	return c.Cell
 }
