@@ -43,14 +43,15 @@ func dial(s *settings) (*conn, error) {
 	config.MaxPreparedStmts = 100_000 // counted for each node
 	config.Events.DisableSchemaEvents = true
 	config.Logger = log.New(driverLog{s.Logger}, "", 0)
-	if s.Username != "" {
-		config.Authenticator = gocql.PasswordAuthenticator{Username: s.Username, Password: s.Password}
-	}
+	config.Authenticator = login{s.Username, s.Password}
 	if s.TLS != nil {
 		config.SslOpts = &gocql.SslOptions{Config: s.TLS}
 	}
 	if s.Configure != nil {
 		s.Configure(config)
+	}
+	if _, ours := config.Authenticator.(login); ours && config.AuthProvider != nil {
+		config.Authenticator = nil // the driver refuses to have both
 	}
 	session, err := config.CreateSession()
 	if err != nil {
@@ -58,7 +59,7 @@ func dial(s *settings) (*conn, error) {
 	}
 	c := &conn{session: session, consistency: config.Consistency}
 	if config.PoolConfig.HostSelectionPolicy == router {
-		c.router = router
+		c.router, router.blank = router, session.Query("")
 	}
 	return c, nil
 }

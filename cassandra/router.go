@@ -25,10 +25,11 @@ func (r *route) attach(ctx context.Context) context.Context {
 // always a replica, without reading the driver's schema metadata.
 type router struct {
 	gocql.HostSelectionPolicy
+	blank gocql.ExecutableQuery // a query of the session that is never run, for owner
 }
 
 func newRouter() *router {
-	return &router{gocql.TokenAwareHostPolicy(gocql.RoundRobinHostPolicy())}
+	return &router{HostSelectionPolicy: gocql.TokenAwareHostPolicy(gocql.RoundRobinHostPolicy())}
 }
 
 // Pick implements [gocql.HostSelectionPolicy].
@@ -37,7 +38,7 @@ func (r *router) Pick(query gocql.ExecutableQuery) gocql.NextHost {
 	if !ok {
 		way = new(route)
 	}
-	next := r.HostSelectionPolicy.Pick(keyed{partition: way.partition})
+	next := r.HostSelectionPolicy.Pick(keyed{query, way.partition})
 	if way.avoid {
 		next()
 	}
@@ -50,14 +51,15 @@ type node = *gocql.HostInfo
 // owner returns the node to which a partition's requests go.
 func (r *router) owner(partition []byte) node {
 	if r != nil {
-		if host := r.HostSelectionPolicy.Pick(keyed{partition: partition})(); host != nil {
+		if host := r.HostSelectionPolicy.Pick(keyed{r.blank, partition})(); host != nil {
 			return host.Info()
 		}
 	}
 	return nil
 }
 
-// keyed is as much of a query as the token-aware policy looks at.
+// keyed is a real query with another routing key. The policy of ScyllaDB's fork of
+// the driver also asks a query for its partitioner, its table and its session.
 type keyed struct {
 	gocql.ExecutableQuery
 	partition []byte
