@@ -30,6 +30,8 @@ require (
 	modernc.org/sqlite v1.63.0
 )
 
+require github.com/klauspost/compress v1.18.7
+
 require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/dustin/go-humanize v1.1.0 // indirect

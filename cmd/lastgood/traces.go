@@ -27,10 +27,10 @@ func newTracesCommand() *cobra.Command {
 		Short: "Explain from exported traces which answers were fallbacks, and why",
 		Long: `Explain from exported traces which answers were fallbacks, and why.
 
-Reads OTLP JSON (the Collector's file exporter), the output of stdouttrace and
-Jaeger's JSON export, plain or gzipped. With no FILE, or for "-", it reads
-standard input. Add the files of upstream services to see which of their
-operations were given stale data.`,
+Reads the Collector's file exporter (JSON or proto), the output of stdouttrace,
+and the JSON of Tempo, Grafana, Jaeger and Zipkin v2, plain or compressed with
+gzip or zstd. With no FILE, or for "-", it reads standard input. Add the files
+of upstream services to see which of their operations were given stale data.`,
 		Example: `  lastgood traces traces.json
   lastgood traces gateway.json.gz bank.json.gz --html report.html
   lastgood traces --json < traces.json | jq '.methods[].outages'`,

@@ -98,7 +98,7 @@ func (a *Analysis) add(r record, name label) error {
 // lastgood's calls is an error.
 func (a *Analysis) Report() (*Report, error) {
 	if a.malformed > 0 {
-		a.warn("%d spans with lastgood.origin are left out, for an unknown origin or for lack of lastgood.method or a start time", a.malformed)
+		a.warn("%d spans with lastgood.origin are left out, for an unknown origin or for lack of lastgood.method, a trace id or a start time", a.malformed)
 	}
 	if a.ageless > 0 {
 		a.warn("%d fallbacks have no number in lastgood.age, and are left out of the ages", a.ageless)

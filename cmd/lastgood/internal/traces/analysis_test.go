@@ -218,3 +218,31 @@ func TestSharesNeverHideAFailure(t *testing.T) {
 		}
 	}
 }
+
+func TestSheddingAndDisguisedOutagesAreNamed(t *testing.T) {
+	var input string
+	for i, c := range []call{
+		{origin: "fallback", reason: "shed"},
+		{origin: "fallback", reason: "false_success"},
+		{origin: "none", reason: "false_not_found"},
+		{origin: "backend", reason: "false_not_found"}, // no evidence that the outage is over
+		{origin: "backend"},
+	} {
+		c.trace, c.second = i+1, i
+		input += c.String()
+	}
+	r := report(t, input)
+	outages, want := r.Methods[0].Outages, map[string]int64{"shed": 1, "false_success": 1, "false_not_found": 2}
+	if len(outages) != 1 || !cmp.Equal(outages[0].Reasons, want) || outages[0].Ended.Sub(epoch) != 4*time.Second {
+		t.Errorf("got the outages %+v", outages)
+	}
+	var text, page bytes.Buffer
+	if err := gocmp.Or(r.WriteText(&text), r.WriteHTML(&page)); err != nil {
+		t.Fatal(err)
+	}
+	for _, out := range []string{text.String(), page.String()} {
+		if !strings.Contains(out, "false_not_found 2, false_success 1, shed 1") {
+			t.Errorf("the reasons are missing from\n%s", out)
+		}
+	}
+}

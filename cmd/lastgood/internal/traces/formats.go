@@ -2,52 +2,66 @@ package traces
 
 import "time"
 
-// document reads one top-level value. The formats' member names do not
-// overlap, so nothing is sniffed and one file may mix them.
-func (p *parser) document() {
-	if p.peek() == '[' { // as "jq --slurp" leaves it
+// document reads one value. It reports whether that is in a known format, or is
+// a log line or a metric. The formats' member names do not overlap, so nothing
+// is sniffed and one file may mix them.
+func (p *parser) document() (known bool) {
+	if p.peek() == '[' {
 		for range p.elements() {
-			p.document()
+			known = p.document() || known
 		}
-		return
+		return known
 	}
 	var (
 		service   string            // stdouttrace's
 		processes map[string]string // Jaeger's
+		zipkin    zipkinSpan
 		isSpan    bool
+		isOther   bool
 	)
 	p.span.reset()
 	for name := range p.members() {
 		switch string(name) {
-		case "resourceSpans":
-			p.recognised = true
+		case "resourceSpans", "batches": // Tempo's first API and Grafana keep the older name
+			p.recognised, known = true, true
 			for range p.elements() {
 				p.otlpResource()
 			}
-		case "result", "data": // the envelopes of Jaeger's APIs
-			p.document()
+		case "result", "data", "trace": // the envelopes of Jaeger's and Tempo's APIs
+			known = p.document() || known
+		case "status":
+			p.partial = string(p.text()) == "PARTIAL" && known || p.partial
 		case "spans":
 			for range p.elements() {
 				p.jaegerSpan()
 			}
 		case "processes":
-			p.recognised = true
+			p.recognised, known = true, true
 			processes = p.jaegerProcesses()
 		case "SpanContext":
-			p.recognised, isSpan = true, true
+			p.recognised, known, isSpan = true, true, true
 			p.stdoutContext()
 		case "Resource":
 			service = p.service()
+		case "level", "severity", "msg", "Severity", "ScopeMetrics", "resourceLogs", "resourceMetrics", "resourceProfiles":
+			isOther = true
+			p.skip()
 		default:
-			p.stdoutMember(name)
+			if !p.zipkinMember(&zipkin, name) {
+				p.stdoutMember(name)
+			}
 		}
 	}
-	if isSpan {
+	switch {
+	case isSpan:
 		p.endSpan()
 		p.flush(func(string) string { return service })
-	} else {
+	case !known && !isOther && p.endZipkinSpan(&zipkin):
+		return true
+	default:
 		p.flush(func(process string) string { return processes[process] })
 	}
+	return known || isOther
 }
 
 // otlpResource reads a ResourceSpans message of OTLP JSON.
@@ -60,7 +74,7 @@ func (p *parser) otlpResource() {
 		case "resource":
 			p.within("attributes", func() { service = p.service() })
 			known = true
-		case "scopeSpans":
+		case "scopeSpans", "instrumentationLibrarySpans": // Grafana keeps the older name
 			for range p.elements() {
 				p.within("spans", func() {
 					for range p.elements() {
@@ -70,8 +84,11 @@ func (p *parser) otlpResource() {
 					}
 				})
 			}
+		case "schemaUrl":
+			p.skip()
 		default:
 			p.skip()
+			p.leaveOut()
 		}
 	}
 	flush()
@@ -104,6 +121,9 @@ func (p *parser) otlpSpan() {
 		}
 	}
 	s.duration = end - s.start
+	if s.trace == (traceID{}) {
+		p.leaveOut()
+	}
 	p.endSpan()
 }
 

@@ -8,70 +8,95 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/klauspost/compress/zstd"
 )
 
-const knownFormats = "expected OTLP JSON (the Collector's file exporter with format: json), " +
-	"the output of stdouttrace, or Jaeger's JSON export, plain or gzipped"
+const knownFormats = "expected a file of the Collector's file exporter, the output of stdouttrace, " +
+	"or the JSON of Tempo, Grafana, Jaeger or Zipkin v2"
+
+const (
+	gzipMagic = "\x1f\x8b"
+	zstdMagic = "\x28\xb5\x2f\xfd"
+
+	maxLayers = 3 // of compression around a file
+)
 
 // Read adds the spans of one input, which name identifies in messages. An
 // input that is cut short, as one still being written is, gives a warning in
-// the report. Any other fault is an error.
+// the report, and so does a part of it that is skipped. Any other fault is an error.
 func (a *Analysis) Read(name string, r io.Reader) error {
-	buffered := bufio.NewReaderSize(r, 256<<10)
-	r = buffered
-	switch magic, _ := buffered.Peek(4); { // a read error comes back on the next read
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		var err error
-		if r, err = gzip.NewReader(buffered); err != nil {
-			return fmt.Errorf("%s: reading the gzip header: %w", name, err)
-		}
-	case bytes.Equal(magic, []byte("\x28\xb5\x2f\xfd")):
-		return fmt.Errorf("%s: the file is compressed with zstd; pipe it through \"zstd -dc\"", name)
-	}
-	lines := &lineCounter{r: transform.NewReader(r, unicode.BOMOverride(transform.Nop))}
 	p := &parser{to: a}
-	p.dec = jsontext.NewDecoder(lines, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	for p.err == nil {
-		p.document()
-	}
-
+	err := p.readLayer(r, 0)
 	if p.misencoded {
 		a.warn("%s has names that are not UTF-8, shown with \uFFFD; save it as UTF-8", name)
 	}
-	var syntax *jsontext.SyntacticError
-	unread := p.dec.UnreadBuffer()
-	if errors.As(p.err, &syntax) {
-		unread = unread[min(max(syntax.ByteOffset-p.dec.InputOffset(), 0), int64(len(unread))):]
+	if p.partial {
+		a.warn("%s has a trace that Tempo marked as partial, so some of its spans are missing", name)
 	}
-	line := 1 + lines.count - bytes.Count(unread, []byte("\n"))
-
-	switch ended, cut := errors.Is(p.err, io.EOF), errors.Is(p.err, io.ErrUnexpectedEOF); {
-	case ended && p.dec.InputOffset() == 0:
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		a.warn("%s is cut short at %s, perhaps because it is still being written; the spans before the cut are counted", name, p.place())
+	case err != nil:
+		return fmt.Errorf("%s: %w", name, err)
+	case p.documents == 0:
 		a.warn("%s is empty", name)
-	case ended && !p.recognised:
+	case !p.recognised && p.message == 0:
 		return fmt.Errorf("%s: unknown format: it is JSON, but holds no spans; %s", name, knownFormats)
-	case cut:
-		a.warn("%s is cut short at line %d, perhaps because it is still being written; the spans before the cut are counted", name, line)
-	case syntax != nil && !p.recognised:
-		return fmt.Errorf("%s: unknown format: line %d is not JSON (%w); %s", name, line, syntax.Err, knownFormats)
-	case syntax != nil:
-		return fmt.Errorf("%s: line %d is not valid JSON (%w); remove it if it is other output, or a cut line with more written after it", name, line, syntax.Err)
-	case !ended:
-		return fmt.Errorf("%s: line %d: %w", name, line, p.err)
+	case !p.recognised:
+		return fmt.Errorf("%s: its %d messages hold no spans; they may be logs or metrics", name, p.message)
+	}
+	if p.skipped > 0 {
+		a.warn("%s: %d parts are not spans in a known format and are left out, the first at %s", name, p.skipped, p.firstSkipped)
 	}
 	return a.byTrace.err
 }
 
-type lineCounter struct {
-	r     io.Reader
-	count int
+// readLayer takes off compression, and reads what is inside.
+func (p *parser) readLayer(r io.Reader, depth int) error {
+	buffered := bufio.NewReaderSize(r, 256<<10)
+	head, err := buffered.Peek(5)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return err
+	case depth > maxLayers:
+		return fmt.Errorf("it is compressed more than %d times", maxLayers)
+	case bytes.HasPrefix(head, []byte(gzipMagic)):
+		inner, err := gzip.NewReader(buffered)
+		if err != nil {
+			return fmt.Errorf("reading the gzip header: %w", err)
+		}
+		return p.readLayer(inner, depth+1)
+	case bytes.HasPrefix(head, []byte(zstdMagic)):
+		inner, err := newZstdReader(buffered)
+		if err != nil {
+			return err
+		}
+		defer inner.Close()
+		return p.readLayer(inner, depth+1)
+	case isFramed(head):
+		return p.readFrames(buffered)
+	}
+	return p.readJSON(buffered)
 }
 
-func (l *lineCounter) Read(b []byte) (int, error) {
-	n, err := l.r.Read(b)
-	l.count += bytes.Count(b[:n], []byte("\n"))
-	return n, err
+func newZstdReader(r io.Reader) (*zstd.Decoder, error) {
+	return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxMessageBytes))
+}
+
+// place says how far the input has been read.
+func (p *parser) place() string {
+	if p.message > 0 {
+		return fmt.Sprint("message ", p.message)
+	}
+	return fmt.Sprint("line ", p.line())
+}
+
+// leaveOut counts a part of the input that may hold spans which were not read.
+func (p *parser) leaveOut() {
+	if p.err != nil {
+		return
+	}
+	if p.skipped++; p.skipped == 1 {
+		p.firstSkipped = p.place()
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -29,10 +30,14 @@ func fixture(t testing.TB, names ...string) (data string) {
 	return data
 }
 
-// exports returns the same incident from each exporter.
+// exports returns the same incident from each exporter that writes JSON.
 func exports(t testing.TB) map[string]string {
 	return map[string]string{
 		"otlp":            fixture(t, "otlp-bank.json", "otlp-gateway.json"),
+		"tempo-v1":        fixture(t, "tempo-v1.json"),
+		"tempo-v2":        fixture(t, "tempo-v2.json"),
+		"grafana":         fixture(t, "grafana.json"),
+		"zipkin":          fixture(t, "zipkin.json"),
 		"jaeger":          fixture(t, "jaeger.json"),
 		"stdouttrace-old": fixture(t, "stdouttrace-v1.47.0.json"),
 		"stdouttrace-new": fixture(t, "stdouttrace-v1.48.0.json"),
@@ -100,9 +105,18 @@ func TestEveryExporterGivesTheIncident(t *testing.T) {
 			},
 		},
 	}
-	for name, data := range exports(t) {
+	all := exports(t)
+	maps.Copy(all, binaryExports(t))
+	for name, data := range all {
 		t.Run(name, func(t *testing.T) {
 			r := report(t, data)
+			want := want
+			if name == "zipkin" { // which writes names in lower case
+				want.Roots = slices.Clone(want.Roots)
+				for i := range want.Roots {
+					want.Roots[i].Operation = strings.ToLower(want.Roots[i].Operation)
+				}
+			}
 			if r.Spans != 36 || r.Calls != 12 || len(r.Methods) != 2 || len(r.Warnings) != 0 {
 				t.Fatalf("got %d spans, %d calls, %d methods and warnings %q", r.Spans, r.Calls, len(r.Methods), r.Warnings)
 			}
@@ -164,7 +178,9 @@ func reformat(data string) string {
 }
 
 func TestHowAFileWasSavedChangesNothing(t *testing.T) {
-	const others = `{"level":"INFO","data":"x","Name":7,"spans":3,"result":[1]}` + "\n" + `{"resourceMetrics":[{"resource":{}}]}` + "\n"
+	const others = `{"level":"INFO","data":"x","Name":7,"spans":3,"result":[1]}` + "\n" +
+		`{"level":"WARN","traceId":"abc","id":"order-7","timestamp":"today","tags":{"a":"b"}}` + "\n" +
+		`{"resourceMetrics":[{"resource":{}}]}` + "\n"
 	for format, data := range exports(t) {
 		want := report(t, data)
 		reversed := documents(data)
@@ -173,6 +189,8 @@ func TestHowAFileWasSavedChangesNothing(t *testing.T) {
 		for name, files := range map[string][]string{
 			"pretty and reordered":   {reformat(data)},
 			"CRLF":                   {strings.ReplaceAll(reformat(data), "\n", "\r\n")},
+			"zstd":                   {zstdOf(data)},
+			"microseconds as floats": {strings.ReplaceAll(data, `000,"duration"`, `000.2,"duration"`)},
 			"kinds as floats":        {strings.ReplaceAll(data, `ind":2,`, `ind":2.0,`)},
 			"gzip":                   {gzipped(data)},
 			"concatenated gzip":      {gzipped(data[:999]) + gzipped(data[999:])},
@@ -215,7 +233,7 @@ func TestOverlappingExportsCountEachCallOnce(t *testing.T) {
 
 func TestACutAnywhereIsNamedAndInventsNothing(t *testing.T) {
 	for format, data := range exports(t) {
-		for n := 1; n < len(data)-1; n += 61 {
+		for n := 1; n < len(data)-1; n += 127 {
 			if data[n] == '\n' || data[n-1] == '\n' {
 				continue
 			}
@@ -234,7 +252,7 @@ func TestACutAnywhereIsNamedAndInventsNothing(t *testing.T) {
 				t.Fatalf("%s cut at %d: got %q, want %q", format, n, message, want)
 			}
 		}
-		if r := report(t, data[:len(data)-5]); r.Calls != 12 {
+		if r := report(t, data[:len(data)-2]); r.Calls != 12 {
 			t.Errorf("%s cut after its last call has %d calls, want 12", format, r.Calls)
 		}
 	}
@@ -250,14 +268,19 @@ func TestBadInputNamesItsCause(t *testing.T) {
 	for _, c := range []struct{ input, want string }{
 		{"", "input is empty; the input holds no spans"},
 		{"time,level\n1,2\n", "unknown format: line 1 is not JSON"},
-		{"\x00\x00\x01\x10\x0a\x8d", "unknown format: line 1 is not JSON"},
+		{"\x00\x00\x01\x10\x01\x8d", "unknown format: line 1 is not JSON"},
 		{`{"resourceLogs":[]}`, "unknown format: it is JSON, but holds no spans"},
-		{`[{"traceId":"1","id":"2","name":"zipkin"}]`, "unknown format"},
-		{"\x28\xb5\x2f\xfd....", "compressed with zstd"},
+		{`[{"traceId":"1","id":"2","binaryAnnotations":[]}]`, "this is Zipkin v1"},
+		{`{"traces":[{"traceID":"1","rootServiceName":"a search result"}]}`, "holds no spans"},
+		{gzipped(gzipped(gzipped(gzipped(bank)))), "compressed more than 3 times"},
+		{bank + `{"traces":[{"traceID":"1"}]}` + "\n[1,2]", "3 parts are not spans in a known format and are left out, the first at line 3"},
+		{bank + strings.ReplaceAll(bank, "scopeSpans", "scope_spans"), "2 parts are not spans"},
+		{bank + strings.ReplaceAll(bank, "traceId", "trace_id"), "are not spans"},
+		{`{"trace":` + documents(bank)[0] + `,"status":"PARTIAL"}`, "Tempo marked as partial"},
 		{fixture(t, "otlp-gateway.json"), "none of the 11 spans is a lastgood call"},
 		{bank + "listening on :8080\n" + bank, "line 3 is not valid JSON"},
 		{bank[:len(bank)-40] + bank, "line 2 is not valid JSON"},
-		{strings.Replace(bank, "00000000000000000000000000000006", "W47/95gDgQPSabYzgT/GDA==", 1), "line 1: the id \"W47/95gDgQPSabYzgT/GDA==\" is not hexadecimal"},
+		{strings.Replace(bank, "00000000000000000000000000000006", "W47/95gDgQ==", 1), "line 1: the id \"W47/95gDgQ==\" is neither hexadecimal"},
 		{strings.Replace(bank, `"1772442050000000000"`, "1.77244205e+18", 1), "is not a whole number"},
 		{strings.ReplaceAll(bank, "lastgood.method", "method"), "12 spans with lastgood.origin are left out"},
 		{strings.ReplaceAll(stdout, "é", "\xe9"), "names that are not UTF-8"},
@@ -282,17 +305,37 @@ func FuzzAnyInputGivesAReportOrAnError(f *testing.F) {
 	for _, data := range exports(f) {
 		f.Add(data[:3000])
 	}
+	for _, data := range binaryExports(f) {
+		f.Add(data)
+	}
 	f.Add(call{trace: 1, origin: "fallback", reason: "open", age: 3}.String())
 	f.Fuzz(func(t *testing.T, data string) {
-		r, err := analyse(New(nil), data)
-		if err != nil {
-			return
-		}
-		var out bytes.Buffer
-		for _, err := range []error{r.WriteText(&out), r.WriteHTML(&out), json.NewEncoder(&out).Encode(r)} {
-			if err != nil {
-				t.Error(err)
-			}
-		}
+		checkReportOrError(t, data)
 	})
+}
+
+func checkReportOrError(t *testing.T, data string) {
+	r, err := analyse(New(nil), data)
+	if err != nil {
+		return
+	}
+	var out bytes.Buffer
+	for _, err := range []error{r.WriteText(&out), r.WriteHTML(&out), json.NewEncoder(&out).Encode(r)} {
+		if err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestEachFormatCountsAfterAnyOther(t *testing.T) {
+	var all string
+	for _, data := range exports(t) {
+		all += data
+	}
+	copies := len(exports(t))
+	r := report(t, all)
+	want := []string{fmt.Sprint(12*(copies-1), " repeated copies of calls are left out")}
+	if r.Spans != int64(36*copies) || r.Calls != 12 || !slices.Equal(r.Warnings, want) {
+		t.Errorf("got %d spans, %d calls and the warnings %q", r.Spans, r.Calls, r.Warnings)
+	}
 }

@@ -31,8 +31,11 @@ const (
 // codes. The last stands for values that a later release may add.
 var (
 	outcomes = [...]string{"backend", "fallback", "unanswered", "canceled"}
-	reasons  = [...]string{"", "outage", "timeout", "throttled", "open", "slow", "reversed", "gone", "rejected", "canceled", "other"}
 	tiers    = [...]string{"", "memory", "store", "other"}
+	reasons  = [...]string{
+		"", "outage", "timeout", "throttled", "open", "slow", "shed", "false_success", "false_not_found",
+		"reversed", "gone", "rejected", "canceled", "other",
+	}
 )
 
 func codeOf(table []string, value []byte) uint8 {
@@ -70,7 +73,13 @@ type record struct {
 
 // failed reports whether the call shows the backend to be unavailable.
 func (r *record) failed() bool {
-	return r.outcome == unanswered || r.outcome == fromFallback && reasons[r.reason] != "reversed"
+	switch reason := reasons[r.reason]; r.outcome {
+	case fromFallback:
+		return reason != "reversed"
+	case fromBackend: // with nothing stored, the caller may be handed a disguised outage as it came
+		return reason == "false_success" || reason == "false_not_found"
+	}
+	return r.outcome == unanswered
 }
 
 // byTrace puts first the span that names the request, then the calls of each

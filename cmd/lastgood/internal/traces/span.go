@@ -2,6 +2,7 @@ package traces
 
 import (
 	"bytes"
+	"encoding/base64"
 	"fmt"
 	"math"
 	"strconv"
@@ -20,10 +21,10 @@ func (s *span) reset() {
 	*s = span{operation: s.operation[:0], process: s.process[:0], method: s.method[:0], origin: s.origin[:0], ageDigits: s.ageDigits[:0]}
 }
 
-// setKind takes OTLP's number or name for a kind, or Jaeger's. stdouttrace uses OTLP's numbers.
+// setKind takes OTLP's number or name for a kind, Jaeger's or Zipkin's. stdouttrace uses OTLP's numbers.
 func (s *span) setKind(kind []byte) {
 	switch string(bytes.TrimSuffix(kind, []byte(".0"))) {
-	case "2", "SPAN_KIND_SERVER", "server", "5", "SPAN_KIND_CONSUMER", "consumer":
+	case "2", "SPAN_KIND_SERVER", "server", "SERVER", "5", "SPAN_KIND_CONSUMER", "consumer", "CONSUMER":
 		s.isEntry = true
 	}
 }
@@ -34,22 +35,34 @@ type held struct {
 	name, process string
 }
 
-// parser turns one input into records. formats.go has its grammar.
+// parser turns one input into records. formats.go, zipkin.go and proto.go have its grammars.
 type parser struct {
 	cursor
 	to          *Analysis
 	recognised  bool // it has met a document in a known format
 	misencoded  bool // a name was not UTF-8
+	partial     bool // Tempo says that it left spans out
 	span        span
 	held        []held
 	serviceName string
 	value       []byte
+
+	lines              lineCounter
+	message            int // the number of the current one, in a framed file
+	documents, skipped int
+	firstSkipped       string // its place
 }
 
 // endSpan keeps the span just read, if it is a call or may name a request.
 func (p *parser) endSpan() {
 	s := &p.span
-	if p.err != nil || s.trace == (traceID{}) {
+	if p.err != nil {
+		return
+	}
+	if s.trace == (traceID{}) {
+		if len(s.origin) > 0 {
+			p.to.malformed++
+		}
 		return
 	}
 	p.to.spans++
@@ -168,7 +181,7 @@ func attributeOf(key []byte) attribute {
 //	[{"key":K, "value":{"stringValue":V}}]     OTLP
 //	[{"key":K, "type":T, "value":V}]           Jaeger
 //	[{"Key":K, "Value":{"Type":T, "Value":V}}] stdouttrace up to v1.47
-//	[{K:V}] and {K:V}                          stdouttrace from v1.48
+//	[{K:V}] and {K:V}                          stdouttrace from v1.48, and Zipkin
 func (p *parser) attributes() {
 	if p.peek() == '{' {
 		for name := range p.members() {
@@ -233,9 +246,18 @@ func (p *parser) service() string {
 	return p.serviceName
 }
 
-// id reads a trace or span id. Jaeger drops the leading zeros.
-func (p *parser) id() (id traceID) {
-	digits := p.text()
+// id reads a trace or span id.
+func (p *parser) id() traceID { return p.parseID(p.text()) }
+
+// parseID takes hexadecimal, from which Jaeger drops the leading zeros, or
+// base64, as Tempo writes. That is padded for both 8 and 16 bytes.
+func (p *parser) parseID(digits []byte) (id traceID) {
+	if bytes.HasSuffix(digits, []byte("=")) {
+		raw, err := base64.StdEncoding.AppendDecode(make([]byte, 0, 18), digits)
+		if err == nil && (len(raw) == 8 || len(raw) == 16) {
+			return idOf(raw)
+		}
+	}
 	ok := len(digits) <= 32
 	for _, c := range digits {
 		v := hexValues[c]
@@ -243,7 +265,7 @@ func (p *parser) id() (id traceID) {
 		id = traceID{id.hi<<4 | id.lo>>60, id.lo<<4 | uint64(v)}
 	}
 	if !ok {
-		p.err = fmt.Errorf("the id %q is not hexadecimal, as OTLP JSON requires (protojson writes base64); export with the Collector's file exporter", clip(digits))
+		p.err = fmt.Errorf("the id %q is neither hexadecimal nor the base64 of 8 or 16 bytes", clip(digits))
 	}
 	return id
 }
@@ -260,10 +282,13 @@ var hexValues = func() (table [256]byte) {
 }()
 
 // integer reads a time or duration, which OTLP writes as a string.
-func (p *parser) integer() int64 {
-	digits := p.text()
-	n, err := strconv.ParseInt(string(digits), 10, 64)
-	if err != nil && digits != nil {
+func (p *parser) integer() int64 { return p.parseInteger(p.text()) }
+
+func (p *parser) parseInteger(digits []byte) int64 {
+	// Grafana keeps milliseconds as floats, so its microseconds may have a fraction.
+	whole, fraction, _ := bytes.Cut(digits, []byte("."))
+	n, err := strconv.ParseInt(string(whole), 10, 64)
+	if err != nil && len(digits) > 0 || bytes.ContainsAny(fraction, "eE") {
 		p.err = fmt.Errorf("the time %q is not a whole number; use the file as it was exported, since some JSON tools round large numbers", clip(digits))
 	}
 	return n

@@ -53,6 +53,11 @@ func main() {
 	write("otlp-gateway.json", c.file.Bytes())
 
 	write("jaeger.json", jaegerExport(c.received))
+	write("tempo-v1.json", tempoExport(c.received, false))
+	write("tempo-v2.json", tempoExport(c.received, true))
+	write("grafana.json", grafanaExport(c.received))
+	write("zipkin.json", zipkinExport(ctx, append(bank, gateway...)))
+	writeCollectorFiles(ctx, os.Args[1], c.received)
 }
 
 // collector does what the Collector does between its OTLP receiver and its
