@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/lastgood/lastgood/internal/policy"
 )
 
 // Breaker is a circuit breaker. Make one with [New]. It is safe for concurrent
@@ -15,6 +17,9 @@ type Breaker struct {
 	phase atomic.Pointer[phase] // replaced under mu
 	opts  Options
 	epoch time.Time
+
+	byEvidence bool // no rule was set by hand, so calls with a key are judged by it
+	strikes    policy.Strikes
 
 	mu        sync.Mutex
 	listeners listeners
@@ -31,8 +36,13 @@ type phase struct {
 
 	// While the circuit is not closed.
 	refusal   *OpenError
+	opening   *opening      // nil unless calls with keys opened it
 	backoff   time.Duration // the last wait, before jitter
 	nextProbe atomic.Int64  // offset from the epoch
+	turn      probeTurn
+
+	// How many failure events there have been while the circuit is closed.
+	events atomic.Uint32
 
 	// Keeps writes to unfiled off the cache line that every call reads.
 	_ [64]byte
@@ -45,6 +55,7 @@ type phase struct {
 	streak    int    // failures in a row
 	streakTag uint64 // filed+unfiled during the streak; a success changes it
 	window    window
+	evidence  evidence
 }
 
 // New returns a closed breaker. A nil opts means the defaults.
@@ -53,7 +64,7 @@ func New(opts *Options) (*Breaker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Breaker{opts: resolved, epoch: time.Now()}
+	b := &Breaker{opts: resolved, epoch: time.Now(), byEvidence: !opts.setsRule()}
 	b.phase.Store(b.newPhase(Closed, Closed))
 	if resolved.OnChange != nil {
 		b.Watch(resolved.OnChange)
@@ -91,10 +102,23 @@ func (b *Breaker) Allow() (Permit, error) {
 	if ph := b.phase.Load(); ph.plain {
 		return Permit{ph: ph}, nil
 	}
-	return b.admit()
+	return b.admit(Permit{})
 }
 
-func (b *Breaker) admit() (Permit, error) {
+// AllowKey is Allow for a call that asks for one thing of many. key is a hash of
+// that thing. Unless [Options] sets a rule, the circuit then opens for everyone
+// only on evidence that the backend is down for everyone: failures in a row, over
+// several keys. Fewer keys open it only for themselves.
+func (b *Breaker) AllowKey(key uint64) (Permit, error) {
+	p := Permit{key: key, keyed: b.byEvidence}
+	if ph := b.phase.Load(); ph.plain {
+		p.ph, p.seen = ph, ph.events.Load()
+		return p, nil
+	}
+	return b.admit(p)
+}
+
+func (b *Breaker) admit(p Permit) (Permit, error) {
 	for {
 		ph := b.phase.Load()
 		switch ph.mode {
@@ -103,15 +127,24 @@ func (b *Breaker) admit() (Permit, error) {
 		case Open:
 			return Permit{}, ph.refusal
 		}
-		now := b.now()
+		p.ph, p.start = ph, b.now()
 		if ph.circuit == Closed {
-			return Permit{ph: ph, start: now}, nil
+			p.seen = ph.events.Load()
+			return p, nil
 		}
-		if int64(now) < ph.nextProbe.Load() {
+		if !ph.opening.holds(p.key) {
+			p.exempt = true
+			return p, nil
+		}
+		due := int64(p.start) >= ph.nextProbe.Load()
+		if p.keyed {
+			due = ph.turn.ask(b.strikes.Of(p.key), due, p.start, ph.backoff)
+		}
+		if !due {
 			return Permit{}, ph.refusal
 		}
-		if probing := b.claimProbe(ph, now); probing != nil {
-			return Permit{ph: probing, start: now}, nil
+		if p.ph = b.claimProbe(ph, p.start); p.ph != nil {
+			return p, nil
 		}
 	}
 }
@@ -131,9 +164,9 @@ func (b *Breaker) claimProbe(ph *phase, now time.Duration) *phase {
 		return ph
 	}
 	next := b.newPhase(ph.mode, HalfOpen)
-	next.refusal, next.backoff = ph.refusal, ph.backoff
+	next.refusal, next.opening, next.backoff = ph.refusal, ph.opening, ph.backoff
 	next.nextProbe.Store(deadline)
-	b.enter(next, Transition{})
+	b.enterLocked(next, Transition{})
 	return next
 }
 
@@ -158,31 +191,30 @@ func (b *Breaker) Set(s State) error {
 		next.refusal, t.Kind = &OpenError{Kind: KindHeld}, KindHeld
 	case s == Reversed && ph.mode == Closed && ph.circuit != Closed:
 		next = b.newPhase(s, Open)
-		next.refusal, next.backoff = ph.refusal, ph.backoff
+		next.refusal, next.opening, next.backoff = ph.refusal, ph.opening, ph.backoff
 		next.nextProbe.Store(ph.nextProbe.Load())
 	default:
 		next = b.newPhase(s, Closed)
 	}
-	b.enter(next, t)
+	b.enterLocked(next, t)
 	return nil
 }
 
-// open ends ph by opening the circuit. b.mu is held.
-func (b *Breaker) open(ph *phase, now time.Duration, kind string) {
+// openLocked ends ph by opening the circuit.
+func (b *Breaker) openLocked(ph *phase, o *opening, now time.Duration, kind string) {
 	next := b.newPhase(ph.mode, Open)
-	next.refusal, next.backoff = &OpenError{Kind: kind}, b.opts.OpenFor
+	next.refusal, next.opening, next.backoff = &OpenError{Kind: kind}, o, b.opts.OpenFor
 	wait := next.backoff
 	if ph.circuit == HalfOpen {
 		next.backoff = ph.backoff + min(ph.backoff, b.opts.MaxOpenFor-ph.backoff)
 		wait = next.backoff - rand.N(next.backoff/5+1)
 	}
 	next.nextProbe.Store(after(now, wait))
-	b.enter(next, Transition{Kind: kind, OpenFor: wait})
+	b.enterLocked(next, Transition{Kind: kind, OpenFor: wait})
 }
 
-// enter makes next the current phase and queues t if the state changed. b.mu is
-// held.
-func (b *Breaker) enter(next *phase, t Transition) {
+// enterLocked makes next the current phase, and queues t if the state changed.
+func (b *Breaker) enterLocked(next *phase, t Transition) {
 	t.From, t.To, t.At = b.phase.Swap(next).state, next.state, time.Now()
 	if t.From != t.To {
 		b.listeners.post(t)

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/lastgood/lastgood/internal/classify"
+	"github.com/lastgood/lastgood/internal/policy"
 )
 
 // Do calls f if b allows it, and reports the result to b.
@@ -12,7 +13,8 @@ import (
 // An error that carries a real answer from the backend, such as an HTTP 404, a
 // gRPC InvalidArgument or [database/sql.ErrNoRows], is a success. Throttling
 // and the caller's cancellation are not counted. Any other error, an expired
-// deadline and a panic are failures. If ctx is done already, f is not called.
+// deadline and a panic are failures. The marks of package middleware overrule the
+// error. If ctx is done already, f is not called.
 func Do[T any](ctx context.Context, b *Breaker, f func(context.Context) (T, error)) (T, error) {
 	var zero T
 	if err := ctx.Err(); err != nil {
@@ -31,15 +33,14 @@ func Do[T any](ctx context.Context, b *Breaker, f func(context.Context) (T, erro
 	v, err := f(ctx)
 	returned = true
 
-	switch outcome := classify.Error(err); {
-	case outcome == classify.Good, outcome == classify.Gone, outcome == classify.Rejected:
-		permit.Success()
-	case outcome == classify.Throttled, errors.Is(ctx.Err(), context.Canceled):
-		permit.Ignore()
-	case ctx.Err() != nil:
-		permit.Failure(classify.KindTimeout)
-	default:
-		permit.Failure(classify.Kind(err))
+	call := policy.Call{Finding: classify.Inspect(err)}
+	if ended := ctx.Err(); ended != nil {
+		call.Ending, call.Interrupted = policy.Timeout, errors.Is(err, ended)
+		if errors.Is(ended, context.Canceled) {
+			call.Ending = policy.Canceled
+		}
 	}
+	verdict := policy.Judge(&call)
+	policy.Report(permit, &verdict)
 	return v, err
 }

@@ -8,6 +8,10 @@ import (
 )
 
 // Options configures a [Breaker]. A zero field means its default.
+//
+// The fields from ConsecutiveFailures to SlowRate are the rules. If any is set,
+// they judge every call. If none is, they judge only the calls that have no key;
+// see [Breaker.AllowKey].
 type Options struct {
 	// ConsecutiveFailures trips the circuit at that many failures in a row.
 	// The default is 5. A negative value turns the rule off.
@@ -40,7 +44,7 @@ type Options struct {
 	// not probe together. The default is 5 seconds, or MaxOpenFor if that is less.
 	OpenFor time.Duration
 
-	// MaxOpenFor caps the wait. The default is 5 minutes, or OpenFor if that is
+	// MaxOpenFor caps the wait. The default is 15 seconds, or OpenFor if that is
 	// more.
 	MaxOpenFor time.Duration
 
@@ -52,6 +56,10 @@ type Options struct {
 	// under no lock, so it may call any method of the breaker. It runs on the
 	// goroutine of a call that caused a transition, and should be quick.
 	OnChange func(Transition)
+}
+
+func (o *Options) setsRule() bool {
+	return o != nil && (o.ConsecutiveFailures != 0 || o.FailureRate != 0 || o.MinCalls != 0 || o.Window != 0 || o.SlowCall != 0)
 }
 
 // resolve checks the options and returns a copy with the defaults filled in.
@@ -68,7 +76,7 @@ func (o *Options) resolve() (Options, error) {
 	r.MinCalls = cmp.Or(r.MinCalls, 20)
 	r.Window = cmp.Or(r.Window, 10*time.Second)
 	r.SlowRate = cmp.Or(r.SlowRate, 0.5)
-	r.MaxOpenFor = cmp.Or(r.MaxOpenFor, max(5*time.Minute, r.OpenFor))
+	r.MaxOpenFor = cmp.Or(r.MaxOpenFor, max(15*time.Second, r.OpenFor))
 	r.OpenFor = cmp.Or(r.OpenFor, min(5*time.Second, r.MaxOpenFor))
 	r.ProbeTimeout = cmp.Or(r.ProbeTimeout, 10*time.Second)
 	return r, nil

@@ -4,14 +4,20 @@ import "time"
 
 // Permit is leave to make one call. Call exactly one of Success, Failure and
 // Ignore. The result of a call that was admitted before the last change of
-// state is discarded. The zero Permit does nothing.
+// state is discarded, unless it disproves the evidence that opened the circuit.
+// The zero Permit does nothing.
 type Permit struct {
 	ph    *phase
 	start time.Duration // unset if ph.plain
+
+	key    uint64
+	seen   uint32 // the phase's failure events when the call began
+	keyed  bool   // the call is judged by its key
+	exempt bool   // the circuit is open, but only for other keys
 }
 
 // Probe reports whether this call tests a backend whose circuit had opened.
-func (p Permit) Probe() bool { return p.ph != nil && p.ph.circuit == HalfOpen }
+func (p Permit) Probe() bool { return p.ph != nil && p.ph.circuit == HalfOpen && !p.exempt }
 
 // Success reports that the backend answered. A refusal such as "not found" is
 // an answer too.
@@ -20,9 +26,16 @@ func (p Permit) Success() {
 	if ph == nil {
 		return
 	}
+	if p.keyed {
+		ph.b.strikes.Answered(p.key)
+	}
+	if p.exempt || p.keyed && ph.circuit == Closed && ph.b.phase.Load() != ph {
+		p.closeIfDisproved()
+		return
+	}
 	if !ph.plain {
 		if now := ph.b.now(); p.Probe() || p.slow(now) {
-			p.settle(now, false, KindSlow)
+			p.record(now, false, KindSlow)
 			return
 		}
 	}
@@ -36,7 +49,7 @@ func (p Permit) Success() {
 // the request.
 func (p Permit) Failure(kind string) {
 	if p.ph != nil {
-		p.settle(p.ph.b.now(), true, kind)
+		p.record(p.ph.b.now(), true, kind)
 	}
 }
 
@@ -54,24 +67,39 @@ func (p Permit) slow(now time.Duration) bool {
 	return limit > 0 && now-p.start >= limit
 }
 
-// settle records a result that may change the circuit: a probe's, a failure or
+// record takes in a result that may change the circuit: a probe's, a failure or
 // a slow success.
-func (p Permit) settle(now time.Duration, failed bool, kind string) {
+func (p Permit) record(now time.Duration, failed bool, kind string) {
 	ph, b, slow := p.ph, p.ph.b, p.slow(now)
 	b.mu.Lock()
 	defer b.unlockAndNotify()
+	if p.exempt {
+		ph.opening.addLocked(p.key)
+		return
+	}
+	if b.phase.Load() != ph {
+		return
+	}
 	switch {
-	case b.phase.Load() != ph:
 	case p.Probe() && !failed && !slow:
-		b.enter(b.newPhase(ph.mode, Closed), Transition{})
-	case p.Probe() || ph.trips(now, failed, slow):
-		b.open(ph, now, kind)
+		b.enterLocked(b.newPhase(ph.mode, Closed), Transition{})
+	case p.Probe():
+		if p.keyed {
+			b.strikes.EndRound()
+			b.strikes.Failed(p.key)
+		}
+		b.openLocked(ph, ph.opening, now, kind)
+	case p.keyed:
+		if o := p.weighLocked(now); o != nil {
+			b.openLocked(ph, o, now, kind)
+		}
+	case ph.tripsLocked(now, failed, slow):
+		b.openLocked(ph, nil, now, kind)
 	}
 }
 
-// trips counts a failed or slow call, and reports whether it breaks a rule.
-// b.mu is held.
-func (ph *phase) trips(now time.Duration, failed, slow bool) bool {
+// tripsLocked counts a failed or slow call, and reports whether it breaks a rule.
+func (ph *phase) tripsLocked(now time.Duration, failed, slow bool) bool {
 	unfiled := ph.unfiled.Load()
 	if tag := ph.filed + unfiled; tag != ph.streakTag || !failed {
 		ph.streak, ph.streakTag = 0, tag

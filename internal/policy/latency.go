@@ -1,0 +1,96 @@
+package policy
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// Usual is a backend's usual latency. It does not change once published.
+type Usual struct {
+	Median, High time.Duration // of good answers; High is the 90th percentile
+	Slow         time.Duration // a call that takes longer is slow
+	Timeout      time.Duration // the default one, for a call with a stored answer
+}
+
+// unknownUsual stands for a backend that has not answered yet.
+var unknownUsual = Usual{Slow: 2 * time.Second, Timeout: defaultTimeout}
+
+const (
+	latencySamples = 32
+	// firstSamples is how many answers set the usual latency outright. After them
+	// it drifts, or the start of an incident would pass for the usual.
+	firstSamples = 5
+	doubleEvery  = time.Minute
+	halveEvery   = 10 * time.Second
+
+	// loneMedian caps what a single answer can show: if that one was slow, callers
+	// with ordinary deadlines must not all be taken for hasty.
+	loneMedian = 400 * time.Millisecond
+	// slowestLife is how long very slow answers keep the default timeout raised.
+	slowestLife = 10 * time.Minute
+)
+
+// latency learns the usual latency from a sample of good answers.
+type latency struct {
+	usual   Usual
+	recent  [latencySamples]time.Duration
+	count   int
+	updated time.Duration
+
+	// The two slowest answers of late. One alone is no reason to wait longer.
+	slowest   [2]time.Duration
+	slowestAt time.Duration
+}
+
+// add takes in a sampled answer. With hold, the usual latency may only fall.
+func (l *latency) add(took, now time.Duration, hold bool) {
+	l.recent[l.count%latencySamples] = took
+	l.count++
+	all := l.recent
+	sorted := all[:min(l.count, latencySamples)]
+	slices.Sort(sorted)
+	last := len(sorted) - 1
+	median, high := sorted[last/2], sorted[last*9/10]
+	slow := max(3*median, high*3/2) + 100*time.Millisecond
+
+	u, passed := &l.usual, min(now-l.updated, doubleEvery)
+	l.updated = now
+	if l.count > firstSamples || hold && l.count > 1 {
+		rise := math.Exp2(passed.Seconds() / doubleEvery.Seconds())
+		if hold {
+			rise = 1
+		}
+		// The millisecond lets a median of zero rise too.
+		median = min(median, scale(u.Median+time.Millisecond, rise)-time.Millisecond)
+		high = min(high, scale(u.High+time.Millisecond, rise)-time.Millisecond)
+		slow = min(slow, scale(u.Slow, rise))
+		slow = max(slow, scale(u.Slow, math.Exp2(-passed.Seconds()/halveEvery.Seconds())))
+	}
+	if l.count == 1 {
+		median = min(median, loneMedian)
+	}
+	u.Median, u.High, u.Slow = median, high, slow
+	l.setTimeout(now)
+}
+
+// addSlow takes in a slow answer, sampled or not.
+func (l *latency) addSlow(took, now time.Duration) {
+	l.setTimeout(now)
+	if took > l.slowest[1]/2 {
+		l.slowestAt = now
+	}
+	l.slowest = [2]time.Duration{max(took, l.slowest[0]), max(min(took, l.slowest[0]), l.slowest[1])}
+	l.setTimeout(now)
+}
+
+func (l *latency) setTimeout(now time.Duration) {
+	if now-l.slowestAt > slowestLife {
+		l.slowest = [2]time.Duration{}
+	}
+	l.usual.Timeout = max(defaultTimeout, l.usual.Slow, l.slowest[1]*3/2)
+}
+
+func scale(d time.Duration, factor float64) time.Duration {
+	return time.Duration(math.Round(float64(d) * factor))
+}

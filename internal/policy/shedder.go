@@ -1,0 +1,296 @@
+package policy
+
+import (
+	"container/list"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A healthy backend is judged by a sample: 100 calls a second, 8 of any burst.
+	sampleEvery = 10 * time.Millisecond
+	sampleBurst = 8
+
+	// calm is how long no call must have been turned away for shedding to end.
+	calm = 5 * time.Second
+	// lasting is how long shedding goes on before the usual latency is measured anew.
+	lasting = 2 * time.Minute
+	// cutsBeforeSparing is how many calls are cut before one is spared.
+	cutsBeforeSparing = 5
+)
+
+// A Shedder follows one backend's latency. While the backend is behind, it limits
+// the calls that have a stored answer, which leaves the capacity to the others.
+// It is safe for concurrent use. While the backend is healthy, only sampled and
+// late calls take its lock.
+type Shedder struct {
+	disabled bool
+	onChange func(behind bool)
+
+	usual      atomic.Pointer[Usual]
+	limiting   atomic.Bool // the limit applies: the backend is behind, or just back
+	behind     atomic.Bool
+	nextSample atomic.Int64
+
+	mu        sync.Mutex
+	latency   latency
+	suspicion suspicion
+	late      list.List     // of *Ticket, in the order they became late
+	alert     chan struct{} // closed when the backend falls behind
+	announced bool          // what onChange last heard
+
+	limit     limit
+	since     time.Duration // when limiting began
+	lastShed  time.Duration
+	keepingUp bool // the last call to be judged was in time
+
+	// While the usual latency is measured anew, with one call at a time.
+	measuring   *latency
+	measureFrom time.Duration
+
+	cuts      int
+	sparing   bool
+	nextSpare time.Duration
+}
+
+// NewShedder returns a shedder that tells onChange when the backend falls behind
+// and when it has caught up. A disabled one only follows the latency.
+func NewShedder(disabled bool, onChange func(behind bool)) *Shedder {
+	s := &Shedder{disabled: disabled, onChange: onChange, latency: latency{usual: unknownUsual}}
+	s.usual.Store(&unknownUsual)
+	return s
+}
+
+// A Ticket follows one backend call. Its methods' callers must not overlap.
+type Ticket struct {
+	Key   uint64
+	Began time.Duration
+
+	late                          *list.Element
+	sampled, slow, inLimit, spare bool
+}
+
+// Usual returns the backend's usual latency.
+func (s *Shedder) Usual() *Usual { return s.usual.Load() }
+
+// Behind reports whether the backend is behind.
+func (s *Shedder) Behind() bool { return s.behind.Load() }
+
+// Admit reports whether a call is within the limit. If not, it should be served
+// its stored answer; with none, it goes to the backend all the same. An admitted
+// call must reach [Shedder.End].
+func (s *Shedder) Admit(t *Ticket, now time.Duration) bool {
+	if !s.limiting.Load() {
+		return true
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	if s.keepingUp && now-s.lastShed > calm {
+		s.stop()
+		return true
+	}
+	t.inLimit = s.limit.take(now)
+	if !t.inLimit {
+		s.lastShed = now
+	}
+	return t.inLimit
+}
+
+// Begin notes that a call goes to the backend.
+func (s *Shedder) Begin(t *Ticket, now time.Duration) {
+	t.Began = now
+	next := s.nextSample.Load()
+	due := time.Duration(next)-now < sampleBurst*sampleEvery
+	t.sampled = due && s.nextSample.CompareAndSwap(next, max(next, int64(now))+int64(sampleEvery)) || s.limiting.Load()
+}
+
+// Late notes that a call has needed attention, and is still waiting.
+func (s *Shedder) Late(t *Ticket) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.late = s.late.PushBack(t)
+}
+
+// Left undoes Late, and reports whether a call that began earlier is still waiting.
+func (s *Shedder) Left(t *Ticket) (olderWaiting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.late.Remove(t.late)
+	first := s.late.Front()
+	return first != nil && first.Value.(*Ticket).Began < t.Began
+}
+
+// Patience returns how long a late call should wait, and a channel that closes
+// if that gets shorter.
+func (s *Shedder) Patience(t *Ticket) (Patience, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case t.spare:
+		return Extended, nil
+	case s.measuring != nil:
+		return Normal, nil
+	case s.behind.Load():
+		return Brief, nil
+	case s.alert == nil:
+		s.alert = make(chan struct{})
+	}
+	return Normal, s.alert
+}
+
+// Spare is asked before a call is cut early, and now and then says no. If all
+// were cut, a backend that has become slow could not be told from one that hangs.
+func (s *Shedder) Spare(t *Ticket, now time.Duration) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cuts++
+	if s.cuts <= cutsBeforeSparing || s.sparing || now < s.nextSpare {
+		return false
+	}
+	if !s.behind.Load() {
+		s.cuts = 0
+	}
+	s.sparing, t.spare = true, true
+	return true
+}
+
+// Slow notes that a call has become slow. It counts at once, so that a hang shows
+// before any timeout.
+func (s *Shedder) Slow(t *Ticket, now time.Duration) {
+	if t.slow {
+		return
+	}
+	t.slow = true
+	if !t.sampled {
+		return
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	switch {
+	case s.disabled, s.measuring != nil:
+		return
+	case s.limiting.Load():
+		s.keepingUp = false
+		if s.limit.slow(t.Began, now) {
+			s.fallBehind()
+		}
+	case s.suspicion.add(t.Key, true, s.late.Len(), now):
+		s.start(now)
+		s.fallBehind()
+	}
+}
+
+// End notes that a call is over, with the verdict on it.
+func (s *Shedder) End(t *Ticket, v *Verdict, now time.Duration) {
+	if !t.sampled && !t.slow && !t.inLimit && !t.spare {
+		return
+	}
+	took := now - t.Began
+	s.mu.Lock()
+	defer s.unlock()
+	u := s.Usual()
+	if t.spare {
+		s.sparing, s.nextSpare = false, now+max(time.Second, 2*took)
+	}
+	if v.Answered && t.sampled && !t.slow {
+		s.inTime(t, took, now)
+	}
+	if t.inLimit {
+		s.limit.release(u, now)
+	}
+	if v.Answered && v.Reason == 0 {
+		s.learn(t, took, now)
+	}
+}
+
+func (s *Shedder) inTime(t *Ticket, took, now time.Duration) {
+	switch {
+	case !s.limiting.Load():
+		s.suspicion.add(t.Key, false, s.late.Len(), now)
+	case s.measuring == nil:
+		s.keepingUp = true
+		s.limit.inTime(took, s.Usual())
+	}
+}
+
+// learn takes in the latency of a good answer.
+func (s *Shedder) learn(t *Ticket, took, now time.Duration) {
+	if t.slow {
+		s.latency.addSlow(took, now)
+	}
+	switch {
+	case s.latency.count == 0:
+		// What was slow by a guess may be this backend's usual.
+		s.latency.add(took, now, false)
+		s.stop()
+	case s.measuring != nil:
+		s.measure(t, took, now)
+	case s.behind.Load() && now-s.since > lasting:
+		// Either the load keeps the backend slow, or it has changed for good. With
+		// the load taken off, its latency says which.
+		s.measuring, s.measureFrom = &latency{}, now+s.Usual().Slow
+		s.limit.value, s.keepingUp = 1, false
+	case t.sampled:
+		s.latency.add(took, now, s.behind.Load())
+	}
+	s.usual.Store(new(s.latency.usual))
+}
+
+func (s *Shedder) measure(t *Ticket, took, now time.Duration) {
+	if t.Began < s.measureFrom {
+		return
+	}
+	s.measuring.add(took, now, false)
+	if s.measuring.count == firstSamples {
+		s.latency = *s.measuring
+		s.ramp(now)
+	}
+}
+
+// Recover notes that the circuit has closed after an outage. The calls that have
+// a stored answer are let back in by degrees.
+func (s *Shedder) Recover(now time.Duration) {
+	if !s.disabled {
+		s.mu.Lock()
+		defer s.unlock()
+		s.ramp(now)
+		s.behind.Store(false)
+	}
+}
+
+func (s *Shedder) ramp(now time.Duration) {
+	s.start(now)
+	s.limit.ramping, s.limit.rampSince, s.keepingUp = true, now, true
+}
+
+func (s *Shedder) start(now time.Duration) {
+	s.limit = limit{value: 1, inFlight: s.limit.inFlight, lowered: now}
+	s.since, s.lastShed, s.keepingUp, s.measuring = now, now, false, nil
+	s.limiting.Store(true)
+}
+
+func (s *Shedder) fallBehind() {
+	s.behind.Store(true)
+	if s.alert != nil {
+		close(s.alert)
+		s.alert = nil
+	}
+}
+
+func (s *Shedder) stop() {
+	s.suspicion, s.measuring, s.cuts = suspicion{}, nil, 0
+	s.limiting.Store(false)
+	s.behind.Store(false)
+}
+
+// unlock releases the mutex, and then announces a change that was made under it.
+func (s *Shedder) unlock() {
+	behind := s.behind.Load()
+	changed := behind != s.announced
+	s.announced = behind
+	s.mu.Unlock()
+	if changed {
+		s.onChange(behind)
+	}
+}

@@ -1,0 +1,115 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+// Never is a time that does not come.
+const Never = time.Duration(math.MaxInt64)
+
+const (
+	// defaultTimeout is when a call with a stored answer is cut, unless the
+	// backend is known to be slower.
+	defaultTimeout = 5 * time.Second
+	// sparedTimeout is the same for a call that is spared; see [Shedder.Spare].
+	sparedTimeout = 30 * time.Second
+	// defaultLimit ends a call that has neither a stored answer nor a deadline.
+	defaultLimit = time.Minute
+
+	// minFairTime is the least time that a backend can be blamed for exceeding.
+	minFairTime = 40 * time.Millisecond
+
+	maxReadAhead = 500 * time.Millisecond
+	maxCutAhead  = 100 * time.Millisecond
+)
+
+// Timing is the settings that time one backend call. Its methods return offsets
+// from the start of the call.
+type Timing struct {
+	Left        time.Duration // until the caller's deadline, or Never
+	Timeout     time.Duration // the user's, which is exact; or zero
+	SoftTimeout time.Duration // only for a call that cannot go on in the background; or zero
+	Usual       *Usual
+}
+
+// Limit is when the call ends even with nothing to fall back on. The caller's
+// deadline ends it too.
+func (t *Timing) Limit() time.Duration {
+	switch {
+	case t.Timeout > 0:
+		return t.Timeout
+	case t.Left != Never:
+		return Never
+	}
+	return max(defaultLimit, 2*t.Usual.Timeout)
+}
+
+// ReadAt is when the store must be read, to have its answer before the deadline.
+func (t *Timing) ReadAt() time.Duration {
+	if t.Left == Never {
+		return Never
+	}
+	return t.Left - min(t.Left/5*2, maxReadAhead)
+}
+
+// FirstCheck is the first time at which anything may need doing.
+func (t *Timing) FirstCheck() time.Duration {
+	first := min(t.Usual.Slow, t.Limit(), t.ReadAt())
+	if t.SoftTimeout > 0 {
+		return min(first, t.SoftTimeout)
+	}
+	return first
+}
+
+// Hasty reports whether a healthy backend could need more than the given time,
+// so that running out of it is no sign of an outage.
+func (t *Timing) Hasty(given time.Duration) bool {
+	if t.Timeout > 0 && given >= t.Timeout {
+		return false
+	}
+	return given < minFairTime || given <= t.Usual.Median
+}
+
+// Patience is how long a call that has a stored answer waits for the backend.
+type Patience uint8
+
+// The degrees of patience.
+const (
+	Normal   Patience = iota
+	Brief             // the backend is behind
+	Extended          // the call was spared
+)
+
+// CutAt is when the call is cut short if it has a stored answer, and why. early
+// means that its caller could have waited longer.
+func (t *Timing) CutAt(patience Patience, behind bool) (at time.Duration, why Ending, early bool) {
+	at, why = Never, Timeout
+	if t.Left != Never && (behind || !t.Hasty(t.Left)) {
+		// Leave a little time to return the answer, and less if the backend needs it.
+		ahead := min(t.Left/16, maxCutAhead)
+		if t.Usual.High > t.Left-2*ahead {
+			ahead = min(t.Left/100, maxCutAhead)
+		}
+		at = t.Left - ahead
+	}
+	sooner := func(t time.Duration, ending Ending) {
+		if t > 0 && t < at {
+			at, why, early = t, ending, patience != Extended
+		}
+	}
+	if patience == Extended {
+		if t.Timeout == 0 {
+			sooner(max(sparedTimeout, t.Usual.Timeout), Timeout)
+		}
+		return at, why, early
+	}
+	sooner(t.SoftTimeout, SoftTimeout)
+	if t.Timeout == 0 {
+		sooner(t.Usual.Timeout, Timeout)
+		if patience == Brief {
+			sooner(min(2*t.Usual.Slow, t.Usual.Timeout-1), Shed)
+		}
+	}
+	return at, why, early
+}
