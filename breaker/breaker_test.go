@@ -381,7 +381,7 @@ func TestWaitIsCappedAndResets(t *testing.T) {
 		full, distinct := 5*time.Second, map[time.Duration]bool{}
 		for range 10_000 {
 			b.play("f", 1)
-			if full = min(2*full, 5*time.Minute); wait > full || wait < full*4/5 {
+			if full = min(2*full, 15*time.Second); wait > full || wait < full*4/5 {
 				t.Fatalf("open for %v, want up to a fifth less than %v", wait, full)
 			}
 			distinct[wait] = true

@@ -1,10 +1,8 @@
 package endpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net/http"
 
 	kit "github.com/go-kit/kit/endpoint"
 
@@ -24,15 +22,17 @@ func Breaker(b *breaker.Breaker) kit.Middleware {
 		return func(ctx context.Context, request any) (response any, err error) {
 			called, refusal := breaker.Do(ctx, b, func(ctx context.Context) (bool, error) {
 				response, err = next(ctx, request)
-				v := judge(response, err)
-				switch cmp.Or(middleware.Classify(v.shown), v.otherwise) {
-				case middleware.OutcomeGood, middleware.OutcomeGone, middleware.OutcomeRejected:
-					return true, nil
-				case middleware.OutcomeThrottled:
-					return true, throttled{}
-				default:
-					return true, v.shown
+				shown, otherwise := classified(response, err)
+				if otherwise == middleware.OutcomeUnknown || middleware.Classify(shown) != middleware.OutcomeUnknown {
+					return true, shown
 				}
+				switch otherwise {
+				case middleware.OutcomeRejected:
+					return true, middleware.Rejected(shown)
+				case middleware.OutcomeThrottled:
+					return true, middleware.Throttled(shown, 0)
+				}
+				return true, shown
 			})
 			if !called {
 				return nil, refusal
@@ -41,9 +41,3 @@ func Breaker(b *breaker.Breaker) kit.Middleware {
 		}
 	}
 }
-
-// throttled is an error that breaker.Do does not count.
-type throttled struct{}
-
-func (throttled) Error() string   { return "throttled" }
-func (throttled) StatusCode() int { return http.StatusTooManyRequests }

@@ -5,16 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"sync/atomic"
+	"sync"
+	"time"
 
 	kit "github.com/go-kit/kit/endpoint"
 
-	"github.com/lastgood/lastgood/internal/adapter"
-	"github.com/lastgood/lastgood/internal/classify"
 	"github.com/lastgood/lastgood/middleware"
 )
 
-var errWrongType = errors.New("lastgood: the response is not of the method's type")
+// Why a call was not saved: keys of [middleware.MethodStats.Skipped].
+const (
+	SkipWrongRequestType  = "wrong_request_type"
+	SkipWrongResponseType = "wrong_response_type"
+)
 
 // Middleware returns a middleware that saves the next endpoint's responses in
 // method, and serves them when it fails. [middleware.Track] shows whether it did.
@@ -26,74 +29,95 @@ func Middleware[K, V any](method *middleware.Method[K, V]) kit.Middleware {
 	if method == nil {
 		return refuse(errors.New("lastgood: endpoint.Middleware was given a nil method; check the error from middleware.NewMethod"))
 	}
-	keyType := reflect.TypeFor[K]()
-	mismatch := func(what string, got any, want reflect.Type) {
-		method.Adapter().Skip("wrong_"+what+"_type", fmt.Sprintf(
-			"the endpoint's %s is a %T but the method was made for %v; give NewMethod the exact type, pointer or not", what, got, want))
-	}
+	adapter, keyType := middleware.NewAdapter(method), reflect.TypeFor[K]()
+	calls := sync.Pool{New: func() any { return new(call[V]) }}
 	return func(next kit.Endpoint) kit.Endpoint {
 		return func(ctx context.Context, request any) (any, error) {
 			key, ok := request.(K)
 			if !ok && (request != nil || keyType.Size() > 0) {
-				mismatch("request", request, keyType)
+				adapter.Skip(wrongType(SkipWrongRequestType, "request", request, keyType))
 				return next(ctx, request)
 			}
 
-			// The backend may outlive Do, after a soft timeout, so its response may be
-			// read only once it is known to be there.
-			var last struct {
-				response any
-				failed   bool
-				there    atomic.Bool
+			c := calls.Get().(*call[V])
+			c.next, c.request = next, request
+			value, result, err := adapter.Do(ctx, &middleware.Request[K]{Key: key}, c)
+			var response any
+			if result.Origin == middleware.Fallback {
+				response = value
+			} else {
+				response, err = c.outcome(err)
 			}
-			value, res, err := method.Do(ctx, key, func(ctx context.Context, _ K) (V, error) {
-				response, err := next(ctx, request)
-				last.response, last.failed = response, err != nil
-				last.there.Store(true)
-				value, ok := response.(V)
-				v := judge(response, err)
-				switch {
-				case err != nil:
-					if v.plain {
-						return value, err
-					}
-				case v.shown != nil:
-					err = &unsaved{response, v.shown}
-				case !ok:
-					// It is still the backend's latest word, so it outdates the stored
-					// answer, whose type the caller may not even expect.
-					mismatch("response", response, reflect.TypeFor[V]())
-					v.shown, err = middleware.Gone(errWrongType), &unsaved{response, errWrongType}
-				default:
-					return value, nil
-				}
-				return value, &adapter.Hint{Err: err, Show: v.shown, Otherwise: classify.Outcome(v.otherwise)}
-			})
-
-			if err == nil && res.Origin == middleware.Fallback {
-				return value, nil
+			if !c.detached {
+				*c = call[V]{}
+				calls.Put(c)
 			}
-			if u, ok := err.(*unsaved); ok { //nolint:errorlint // the engine returns it as it is
-				return u.response, nil
-			}
-			// A call that its caller gave up on may have had a good response since.
-			if last.there.Load() && (err == nil || last.failed) {
-				return last.response, err
-			}
-			return nil, err
+			return response, err
 		}
 	}
 }
 
-// unsaved carries a response through the engine as an error, so that it is not
-// stored. Unless a fallback takes its place, the caller gets the response.
-type unsaved struct {
+// call is one request on its way through the engine.
+type call[V any] struct {
+	next     kit.Endpoint
+	request  any
+	detached bool
+
+	// After Detach, Fetch may still be running when Do returns.
+	mu       sync.Mutex
 	response any
-	cause    error
+	failed   bool // next returned an error
 }
 
-func (u *unsaved) Error() string { return u.cause.Error() }
-func (u *unsaved) Unwrap() error { return u.cause }
+func (c *call[V]) Fetch(ctx context.Context, _ *middleware.Attempt[V]) middleware.Answer[V] {
+	response, err := c.next(ctx, c.request)
+	c.mu.Lock()
+	c.response, c.failed = response, err != nil
+	c.mu.Unlock()
+
+	value, rightType := response.(V)
+	answer := middleware.Answer[V]{Value: value, Err: err}
+	answer.Classified, answer.Otherwise = classified(response, err)
+	switch {
+	case err == nil && answer.Classified != nil:
+		answer.Err = &carried{answer.Classified}
+	case err == nil && !rightType:
+		// It is still the backend's latest word, so it outdates the stored answer.
+		answer.Outcome, answer.Effect = middleware.OutcomeGood, middleware.EffectRemove
+		answer.Skip = wrongType(SkipWrongResponseType, "response", response, reflect.TypeFor[V]())
+	}
+	return answer
+}
+
+// outcome returns what the caller gets when the engine has no fallback, but err.
+func (c *call[V]) outcome(err error) (any, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, ok := err.(*carried); ok { //nolint:errorlint // the engine returns it as it is
+		return c.response, nil
+	}
+	// A call that its caller gave up on may have had a good response since.
+	if err == nil || c.failed {
+		return c.response, err
+	}
+	return nil, err
+}
+
+func (c *call[V]) Usable(_ *V, age time.Duration) (time.Duration, bool) { return age, true }
+func (c *call[V]) Detach()                                              { c.detached = true }
+func (c *call[V]) Discard()                                             {}
+func (c *call[V]) KeyParts() map[string]string                          { return nil }
+
+// carried is a failure that a response carries. Unless a fallback takes its place,
+// the caller gets the response and no error.
+type carried struct{ error }
+
+func (c *carried) Unwrap() error { return c.error }
+
+func wrongType(reason, what string, got any, want reflect.Type) *middleware.Skip {
+	return &middleware.Skip{Reason: reason, Advice: fmt.Sprintf(
+		"the endpoint's %s is a %T but the method was made for %v; give NewMethod the exact type, pointer or not", what, got, want)}
+}
 
 // refuse fails every call, since a kit.Middleware has no other way to report a mistake.
 func refuse(err error) kit.Middleware {

@@ -171,7 +171,7 @@ var failures = []struct {
 	{"a 403, and then a replica that is down", afresh(statusError(403), errDown), false, false, false},
 	{"a 401, and then a 503", afresh(statusError(401), statusError(503)), false, true, false},
 	{"a 403, and then a 400", afresh(statusError(403), statusError(400)), false, false, false},
-	{"a 429, and then a 503", afresh(statusError(429), statusError(503)), true, true, true},
+	{"a 429, and then a 503", afresh(statusError(429), statusError(503)), true, true, false},
 	{"a rate limit", returning(nil, ratelimit.ErrLimited), true, true, false},
 	{"a rate limit under a retry", retried(returning(nil, ratelimit.ErrLimited)), true, true, false},
 	{"a Failer's business error", returning(OfferResponse{Err: errPoor}, nil), false, true, false},

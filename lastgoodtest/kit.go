@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/backdoor"
 	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/middleware"
@@ -47,7 +48,7 @@ func NewCache(t testing.TB, opts *middleware.Options) *middleware.Cache {
 // not asked. Afterwards the methods are in middleware.ModeAuto.
 func Outage(t testing.TB, cache *middleware.Cache, methods ...string) (end func()) {
 	t.Helper()
-	v := cache.Adapter()
+	v := backdoor.Storage(cache)
 	tables := v.Tables()
 	names := make([]string, len(tables))
 	for i, table := range tables {
@@ -103,7 +104,7 @@ func Seed[K, V any](ctx context.Context, t testing.TB, method *middleware.Method
 	if age < 0 {
 		t.Fatalf("lastgoodtest: the age is %v; give how long ago the backend answered, such as time.Hour", age)
 	}
-	if err := method.Adapter().Seed(ctx, key, value, age); err != nil {
+	if err := middleware.NewAdapter(method).Save(ctx, &middleware.Request[K]{Key: key}, value, age); err != nil {
 		t.Fatalf("lastgoodtest: cannot store the answer of %s: %v", method.Name(), err)
 	}
 }

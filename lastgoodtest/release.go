@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/backdoor"
 	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/middleware"
 )
@@ -39,7 +40,7 @@ func CheckRelease(t testing.TB, cache *middleware.Cache, path string) {
 	if !slices.Contains([]string{"", "0", updateSafe, updateLossy}, update) {
 		t.Fatalf("lastgoodtest: %s is %q; set it to %s or %s", updateVariable, update, updateSafe, updateLossy)
 	}
-	tables := cache.Adapter().Tables()
+	tables := backdoor.Storage(cache).Tables()
 	if len(tables) == 0 {
 		t.Fatal("lastgoodtest: the cache has no methods; make them before the check, as production does")
 	}

@@ -1,134 +1,187 @@
 package middleware
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	"hash/maphash"
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/internal/adapter"
 	"github.com/lastgood/lastgood/internal/storage"
 )
 
-// Adapter is for this module's other packages. It is not part of the stable API.
-func (m *Method[K, V]) Adapter() adapter.Method[K, V] { return handle[K, V]{m} }
-
-// Adapter is for this module's other packages. It is not part of the stable API.
-func (c *Cache) Adapter() *storage.Storage { return c.storage }
-
-type handle[K, V any] struct{ m *Method[K, V] }
-
-func (h handle[K, V]) Do(ctx context.Context, ac adapter.Call[V]) (V, adapter.Served, error) {
-	q := h.m.adapteds.get()
-	q.method, q.call = h.m, ac
-	c := &q.state
-	q.address, c.keyless = h.address(ctx, ac.AppendKey)
-	err := c.run(ctx, h.m.core, cmp.Or(ac.Breaker(), h.m.options.Breaker), q)
-	if !c.detached {
-		defer h.m.adapteds.put(q)
-	}
-	return *c.value(), adapter.Served{Fallback: c.Origin == Fallback, Reason: uint8(c.Reason), Tier: uint8(c.Tier), State: c.State, Age: c.Age, Cause: c.Cause}, err
+// An Adapter puts a protocol's calls through the engine of one method. The
+// protocol says what is asked and what came back; the engine does all the timing,
+// saving and serving. Every adapter of this module is built on it. It is safe for
+// concurrent use.
+type Adapter[K, V any] struct {
+	method *Method[K, V]
+	ops    pool[adapterOp[K, V], V]
 }
 
-func (h handle[K, V]) address(ctx context.Context, appendKey func([]byte) ([]byte, int)) (a storage.Address, problem unsaved) {
-	user, err := h.m.scope.who(ctx)
+// NewAdapter returns an adapter on method. For a protocol whose keys are bytes,
+// make the method with a K of struct{}.
+func NewAdapter[K, V any](method *Method[K, V]) *Adapter[K, V] { return &Adapter[K, V]{method: method} }
+
+// Request says what one call asks for. The engine adds the method and the scope's
+// user, and keeps none of the slices.
+type Request[K any] struct {
+	// Key is used unless Resource is set.
+	Key K
+	// Resource is the canonical bytes of what is asked for, and Variant those of the
+	// form in which, and for whom. A refusal or a write covers every variant. Either
+	// all of a method's requests have a variant, or none has.
+	Resource, Variant []byte
+
+	// Credential is whom the backend throttles, beside the scope's user.
+	Credential []byte
+	// Breaker, if set, takes the place of the method's. See [Adapter.Watch].
+	Breaker *breaker.Breaker
+	// Inline keeps Fetch on the caller's goroutine, as a driver.Conn needs.
+	Inline bool
+}
+
+// Call is the protocol's side of one call. [FetchFunc] is the simplest.
+type Call[V any] interface {
+	// Fetch asks the backend, at most once. ctx ends when the engine cuts the call,
+	// and when Fetch returns, unless it has called [Attempt.Stream].
+	Fetch(ctx context.Context, attempt *Attempt[V]) Answer[V]
+
+	// Usable reports whether a stored value may answer this call, and its true age:
+	// age, plus any that the value itself records. It may run on another goroutine
+	// while Fetch does, but not after Do has returned.
+	Usable(stored *V, age time.Duration) (trueAge time.Duration, ok bool)
+
+	// Detach says that Fetch will run on another goroutine, out of reach of the
+	// caller's cancellation, and perhaps after Do has returned.
+	Detach()
+
+	// Discard says that the Answer from Fetch, if there was one, will not reach the
+	// caller. After Detach it may run on any goroutine.
+	Discard()
+
+	// KeyParts returns the parts of the request by name, so that [Readiness] can name
+	// one that never repeats. It is called for a few calls. Nil means those of Key.
+	KeyParts() map[string]string
+}
+
+// FetchFunc is a [Call] that has nothing to copy, release or check.
+type FetchFunc[V any] func(context.Context, *Attempt[V]) Answer[V]
+
+// Fetch calls f.
+func (f FetchFunc[V]) Fetch(ctx context.Context, attempt *Attempt[V]) Answer[V] {
+	return f(ctx, attempt)
+}
+
+// Usable accepts every stored value.
+func (FetchFunc[V]) Usable(_ *V, age time.Duration) (time.Duration, bool) { return age, true }
+
+// Detach does nothing.
+func (FetchFunc[V]) Detach() {}
+
+// Discard does nothing.
+func (FetchFunc[V]) Discard() {}
+
+// KeyParts returns nil.
+func (FetchFunc[V]) KeyParts() map[string]string { return nil }
+
+// Do makes one call. It returns the stored value if the result's Origin is
+// Fallback. Otherwise it returns the Value and Err of the call's Answer, or an
+// error of its own, such as breaker.ErrOpen, if it has no Answer to give.
+func (a *Adapter[K, V]) Do(ctx context.Context, req *Request[K], call Call[V]) (V, Result, error) {
+	op := a.newOp(ctx, req, call)
+	c := &op.call
+	c.inline = req.Inline
+	if len(req.Credential) > 0 {
+		c.credential = maphash.Bytes(credentialSeed, req.Credential)
+	}
+	err := c.run(ctx, a.method.core, a.method.backendFor(req.Breaker), op)
+	value, result := *c.value(), c.Result
+	a.ops.put(op, c)
+	return value, result, err
+}
+
+var credentialSeed = maphash.MakeSeed()
+
+func (a *Adapter[K, V]) newOp(ctx context.Context, req *Request[K], call Call[V]) *adapterOp[K, V] {
+	op := a.ops.get()
+	op.method, op.protocol, op.key = a.method, call, req.Key
+	op.typed, op.variants = len(req.Resource) == 0, len(req.Variant) > 0
+	op.call.user, op.call.keyErr = a.method.locate(ctx, &op.key, req.Resource, req.Variant, &op.address)
+	return op
+}
+
+// Peek is [Method.Peek] for a request.
+func (a *Adapter[K, V]) Peek(ctx context.Context, req *Request[K]) (V, Result, error) {
+	op := a.newOp(ctx, req, FetchFunc[V](nil))
+	c := &op.call
+	err := c.peek(ctx, a.method.core, op)
+	value, result := *c.value(), c.Result
+	a.ops.put(op, c)
+	return value, result, err
+}
+
+// Save queues value, as if the backend had given it age ago.
+func (a *Adapter[K, V]) Save(ctx context.Context, req *Request[K], value V, age time.Duration) error {
+	return a.write(ctx, "save", req, func(address *storage.Address, change *storage.Change) error {
+		change.At = change.At.Add(-age)
+		return a.method.put(address, &value, change).cause
+	})
+}
+
+// Invalidate hides every variant of the resource at once, and queues its delete.
+func (a *Adapter[K, V]) Invalidate(ctx context.Context, req *Request[K]) error {
+	return a.write(ctx, "invalidate", req, func(address *storage.Address, change *storage.Change) error {
+		a.method.queueDelete(address, change, len(req.Resource) > 0)
+		return nil
+	})
+}
+
+// Forget is Invalidate, and returns once the store has the delete.
+func (a *Adapter[K, V]) Forget(ctx context.Context, req *Request[K]) error {
+	return a.write(ctx, "forget", req, func(address *storage.Address, _ *storage.Change) error {
+		if len(req.Resource) == 0 {
+			return a.method.table.DeleteDurably(ctx, *address)
+		}
+		return a.method.table.DeleteResourceDurably(ctx, *address)
+	})
+}
+
+// write makes a change that no backend call is behind.
+func (a *Adapter[K, V]) write(ctx context.Context, doing string, req *Request[K], do func(*storage.Address, *storage.Change) error) error {
+	m, key := a.method, req.Key
+	var address storage.Address
+	_, problem := m.locate(ctx, &key, req.Resource, req.Variant, &address)
+	err := problem.cause
+	if m.cache.closed.Load() {
+		err = ErrClosed
+	}
+	if err == nil {
+		now := m.storage.Now()
+		err = do(&address, &storage.Change{Stamp: m.storage.Stamp(&address, now), At: now, Now: now})
+	}
 	if err != nil {
-		return a, unsaved{skipNoUser, err}
+		return failed(doing+" in "+m.name, err)
 	}
-	buffer := buffers.Get().(*[]byte)
-	defer buffers.Put(buffer)
-	key, resourceEnd := appendKey(h.m.table.BeginKey(*buffer, user))
-	*buffer = key
-	h.m.table.Locate(key, resourceEnd, user, &a)
-	return a, unsaved{}
+	return nil
 }
 
-func (h handle[K, V]) Stored(ctx context.Context, ac adapter.Call[V]) (value V, ok bool) {
-	a, problem := h.address(ctx, ac.AppendKey)
-	if problem.cause != nil {
-		return value, false
+// Skip counts something that was not saved outside a call's Answer.
+func (a *Adapter[K, V]) Skip(s *Skip) { a.method.table.Skip(s.Reason, s) }
+
+// PassThrough counts a request that went straight to the backend, in
+// [MethodStats.PassedThrough]. The reason is one of a few snake_case words.
+func (a *Adapter[K, V]) PassThrough(reason string) { a.method.passedThrough.add(reason) }
+
+// Watch adds a breaker of the adapter's own, such as one for each host, until stop
+// is called. The breaker then shows in Stats, in the log and to the Observer, and
+// the latency of its calls is followed apart from the others'.
+func (a *Adapter[K, V]) Watch(b *breaker.Breaker) (stop func()) {
+	if b == a.method.options.Breaker {
+		return func() {}
 	}
-	now := h.m.storage.Now()
-	var r storage.Record
-	ok = h.m.table.Peek(&a, now, &r) && h.m.decode(&r, &value)
-	return value, ok
+	_, stop = a.method.addBackend(b)
+	return stop
 }
 
-func (h handle[K, V]) resource(ctx context.Context, resource []byte) (storage.Address, unsaved) {
-	return h.address(ctx, func(dst []byte) ([]byte, int) { return append(dst, resource...), storage.NoVariant })
-}
-
-func (h handle[K, V]) Forget(ctx context.Context, resource []byte) error {
-	a, problem := h.resource(ctx, resource)
-	if problem.cause != nil {
-		return problem.cause
-	}
-	return h.m.table.DeleteResourceDurably(ctx, a)
-}
-
-func (h handle[K, V]) Drop(ctx context.Context, resource []byte) error {
-	a, problem := h.resource(ctx, resource)
-	if problem.cause == nil {
-		c := h.m.change(&a)
-		h.m.table.QueueDeleteResource(&a, &c)
-	}
-	return problem.cause
-}
-
-func (h handle[K, V]) Seed(ctx context.Context, key K, value V, age time.Duration) error {
-	var a storage.Address
-	problem := h.m.address(ctx, key, &a)
-	if problem.cause == nil {
-		c := h.m.change(&a)
-		c.At = c.At.Add(-age)
-		problem = h.m.put(&a, &value, &c)
-	}
-	return problem.cause
-}
-
-func (h handle[K, V]) Skip(reason, advice string) { h.m.table.Skip(reason, errors.New(advice)) }
-
-func (h handle[K, V]) Watch(b *breaker.Breaker) func() { return h.m.watch(b) }
-
-func (h handle[K, V]) PerUser() bool { return h.m.table.PerUser }
-
-// adapted is the question of an adapter.
-type adapted[K, V any] struct {
-	state   call[V]
-	method  *Method[K, V]
-	call    adapter.Call[V]
-	address storage.Address
-}
-
-func (q *adapted[K, V]) id() questionID { return questionID{key: q.address.ID()} }
-
-func (q *adapted[K, V]) stamp(now storage.Time) storage.Stamp {
-	return q.method.storage.Stamp(&q.address, now)
-}
-
-func (q *adapted[K, V]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[V]) {
-	*a = q.call.Fetch(ctx, timeout)
-}
-
-func (q *adapted[K, V]) save(_ *backendContext, value *V, c *storage.Change, _ bool) unsaved {
-	return q.method.put(&q.address, value, c)
-}
-
-func (q *adapted[K, V]) remove(c *storage.Change) { q.method.table.QueueDelete(&q.address, c) }
-
-func (q *adapted[K, V]) load(ctx context.Context, r *reading, into *V) hit {
-	h := q.method.get(ctx, &q.address, r, into)
-	if h.tier != 0 && !q.call.Usable(*into, max(0, q.method.storage.Now().Sub(h.at))) {
-		return hit{}
-	}
-	return h
-}
-
-func (q *adapted[K, V]) probe(s *storage.Sample) {
-	q.method.table.CheckSample(s, q.call.KeyParts(), &q.address)
-}
-
-func (q *adapted[K, V]) detach() { q.call.Detach() }
-
-func (q *adapted[K, V]) discard() { q.call.Discard() }
+// PerUser reports whether the method's scope is per user.
+func (a *Adapter[K, V]) PerUser() bool { return !a.method.scope.shared }

@@ -4,191 +4,186 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
 )
 
-// This file holds the calls whose backend func runs on a goroutine of its own:
-// soft timeouts, and the misses and refreshes of Reversed mode.
+// A backgroundCall is a backend call on a goroutine of its own, which can outlive
+// its caller. Only soft timeouts and Reversed make them.
+type backgroundCall[V any] struct {
+	call   call[V] // its own copy
+	cancel context.CancelFunc
 
-// maxRefreshes bounds the backend calls of one method that nobody waits for.
-const maxRefreshes = 64
-
-// ErrSlow is the Result.Cause of a fallback after [MethodOptions.SoftTimeout].
-var ErrSlow = errors.New("lastgood: the backend is taking longer than the soft timeout")
-
-// An errand is a backend call that outlives its caller if need be.
-type errand[V any] struct {
-	call     call[V] // its own copy
+	done     chan struct{} // closed when call and the next three are final
 	err      error
 	panicked any
+	stack    string
 
-	done  chan struct{} // closed when the fields above are final
-	taken chan bool     // whether the caller used them; sent once
+	left  chan struct{} // closed if the caller leaves without the answer
+	taken chan struct{} // closed if it takes it
+	undo  func()        // to run at the end; set before left is closed
 }
 
-// send starts an errand. then runs once its answer is saved.
-func (c *call[V]) send(ctx context.Context, permit breaker.Permit, then func()) *errand[V] {
-	c.q.detach()
+// startBackground starts the backend call. then runs once its answer is saved.
+func (c *call[V]) startBackground(ctx context.Context, permit breaker.Permit, then func()) *backgroundCall[V] {
+	c.op.detach()
 	c.detached = true
-	e := &errand[V]{call: *c, err: errAborted, done: make(chan struct{}), taken: make(chan bool, 1)}
+	b := &backgroundCall[V]{
+		call: *c, err: errAborted, undo: func() {},
+		done: make(chan struct{}), left: make(chan struct{}), taken: make(chan struct{}),
+	}
+	ctx, b.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	b.call.left, b.call.Result = b.left, Result{State: c.State}
 	go func() {
-		defer func() {
-			e.panicked = recover()
-			close(e.done)
-			then()
-			if <-e.taken {
-				return
-			}
-			e.call.q.discard()
-			if e.panicked != nil {
-				// The panic's value may hold the key.
-				e.call.table.Skip(skipPanic, fmt.Errorf("the backend func panicked with a %T after its caller had left", e.panicked))
-			}
-		}()
-		e.call.now = e.call.storage.Now()
-		e.call.Result = Result{State: e.call.State}
-		e.err = e.call.ask(context.WithoutCancel(ctx), permit, e.call.options.Timeout)
+		defer b.end(then)
+		b.call.now = b.call.clock()
+		b.err = b.call.fetchAndStore(ctx, permit)
 	}()
-	return e
+	return b
 }
 
-func (e *errand[V]) abandon() { e.taken <- false }
-
-func (e *errand[V]) finished() bool {
+// end is deferred by the goroutine.
+func (b *backgroundCall[V]) end(then func()) {
+	if b.panicked = recover(); b.panicked != nil {
+		b.stack = callers()
+	}
+	close(b.done)
+	then()
 	select {
-	case <-e.done:
+	case <-b.taken:
+		return
+	case <-b.left:
+	}
+	b.undo()
+	b.call.op.discard()
+	if bc := b.call.context; bc != nil {
+		bc.discard()
+	}
+	if b.panicked != nil {
+		// The panic's value may hold the key.
+		b.call.table.Skip(SkipBackgroundPanic,
+			fmt.Errorf("the backend func panicked with a %T after its caller had left, at%s", b.panicked, b.stack))
+	}
+}
+
+// callers returns the goroutine's stack without the arguments, which may hold a key.
+func callers() string {
+	pcs := make([]uintptr, 64)
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(3, pcs)])
+	var text strings.Builder
+	for more := true; more; {
+		var f runtime.Frame
+		f, more = frames.Next()
+		fmt.Fprintf(&text, "\n%s (%s:%d)", f.Function, f.File, f.Line)
+	}
+	return text.String()
+}
+
+func (b *backgroundCall[V]) finished() bool {
+	select {
+	case <-b.done:
 		return true
 	default:
 		return false
 	}
 }
 
-// wait returns what the errand brought, as if the caller had made the call.
-func (e *errand[V]) wait(ctx context.Context, c *call[V]) error {
+// wait returns what the call brought, as if c had made it. If ctx ends first, it
+// returns ctx's error and false, and the caller must leave.
+func (b *backgroundCall[V]) wait(ctx context.Context, c *call[V]) (taken bool, err error) {
 	select {
-	case <-e.done:
+	case <-b.done:
 	case <-ctx.Done():
-		e.abandon()
-		c.Reason, c.now = reasonOf(ctx.Err()), c.storage.Now()
-		return ctx.Err()
+		c.Reason, c.now = reasonOf(ctx.Err()), c.clock()
+		return false, ctx.Err()
 	}
-	e.taken <- true
-	c.Result, c.answer, c.change, c.now = e.call.Result, e.call.answer, e.call.change, c.storage.Now()
-	if e.panicked != nil {
-		panic(e.panicked)
+	close(b.taken)
+	c.Result, c.answer, c.change, c.verdict, c.now = b.call.Result, b.call.answer, b.call.change, b.call.verdict, c.clock()
+	if b.panicked != nil {
+		// The value must reach the caller's recover as it is, so the stack goes to the log.
+		c.logger().Error("lastgood: the backend func panicked on another goroutine", "stack", b.stack)
+		panic(b.panicked)
 	}
-	return e.err
+	if bc := b.call.context; bc != nil {
+		bc.follow(ctx)
+	}
+	return true, b.err
 }
 
-// softly serves the stored answer if the backend outlasts the soft timeout.
-func (c *call[V]) softly(ctx context.Context, permit breaker.Permit) error {
+// ErrSlow is the Result.Cause of a fallback after [MethodOptions.SoftTimeout].
+var ErrSlow = errors.New("lastgood: the backend is taking longer than the soft timeout")
+
+// maxOverdue bounds the backend calls of one method that go on after a soft timeout.
+const maxOverdue = 1024
+
+// runWithSoftTimeout serves the stored answer if the backend outlasts the soft timeout.
+func (c *call[V]) runWithSoftTimeout(ctx context.Context, permit breaker.Permit) error {
 	// The backend's answer ends the read, so that a slow store cannot delay it.
 	readCtx, stopRead := context.WithCancel(ctx)
 	defer stopRead()
-	e := c.send(ctx, permit, stopRead)
+	b := c.startBackground(ctx, permit, stopRead)
 	timer := time.NewTimer(c.options.SoftTimeout)
 	defer timer.Stop()
 	select {
 	case <-readCtx.Done():
 	case <-timer.C:
-		c.now = c.storage.Now()
-		if h := c.load(readCtx, false); h.whole() && !e.finished() {
-			e.abandon()
-			c.served(h, ReasonSlow, ErrSlow)
+		c.now = c.clock()
+		if h := c.load(readCtx, c.now.time, false); h.whole() && !b.finished() {
+			c.leaveOverdue(b)
+			c.serve(&h, ReasonSlow, ErrSlow)
 			return nil
 		}
 	}
-	err := e.wait(ctx, c)
-	if ctx.Err() != nil {
+	taken, err := b.wait(ctx, c)
+	if !taken {
+		c.leaveOverdue(b)
+	}
+	if !c.verdict.FallBack {
 		return err
 	}
 	return c.fallBack(ctx, err)
 }
 
-// reversed reads the store first. Callers that miss together share one backend
-// call, and then each reads its own copy of what that saved.
-func (c *call[V]) reversed(ctx context.Context) error {
-	limit := c.storage.ReadLimit(ctx, true)
-	h := c.load(ctx, true)
-	if h.whole() {
-		c.served(h, ReasonReversed, nil)
-		if after := c.options.RefreshAfter; after > 0 && c.Age > after {
-			c.refresh(ctx)
-		}
-		return nil
+// leaveOverdue leaves b to save its answer. One such call for a key is enough, so
+// any other is cancelled, or a hung backend would collect one for every caller.
+func (c *call[V]) leaveOverdue(b *backgroundCall[V]) {
+	id, overdue := c.op.id(), &c.overdue
+	if first, _ := overdue.begin(id, maxOverdue); first {
+		b.undo = func() { overdue.end(id) }
+	} else {
+		b.cancel()
 	}
-
-	// A read that gave up, to leave the backend time, has not shown a miss.
-	gaveUp := c.storage.Now().Sub(c.now) >= limit-limit/50
-
-	leading, done := c.lead(c.q.id(), 0)
-	if !leading {
-		select {
-		case <-done:
-		case <-ctx.Done():
-			c.Reason = reasonOf(ctx.Err())
-			return ctx.Err()
-		}
-		c.now = c.storage.Now()
-		if h = c.load(ctx, true); h.whole() {
-			c.served(h, ReasonReversed, nil)
-			return nil
-		}
-		// It saved nothing. Its error is its own, so this call asks for itself.
-	}
-
-	permit, err := c.admit(ModeReversed)
-	switch id := c.q.id(); {
-	case err != nil:
-		if leading {
-			c.resign(id)
-		}
-	case leading:
-		m := c.core
-		err = c.send(ctx, permit, func() { m.resign(id) }).wait(ctx, c)
-	default:
-		c.now = c.storage.Now()
-		err = c.ask(ctx, permit, c.budget(ctx))
-	}
-	// Once ctx has ended the errand may still be running, and holds the answer.
-	if !h.partial && (!gaveUp || ctx.Err() != nil) {
-		return err
-	}
-	return c.fallBack(ctx, err)
+	close(b.left)
 }
 
-func (c *call[V]) refresh(ctx context.Context) {
-	id, m := c.q.id(), c.core
-	if leading, _ := m.lead(id, maxRefreshes); !leading {
-		return
-	}
-	served := c.Result
-	defer func() { c.Result = served }()
-	permit, err := c.admit(ModeReversed)
-	if err != nil {
-		m.resign(id)
-		return
-	}
-	c.send(ctx, permit, func() { m.resign(id) }).abandon()
+// flights is a set of backend calls under way, at most one for each operation.
+type flights struct {
+	mu   sync.Mutex
+	done map[operationID]chan struct{}
 }
 
-// lead makes this call the one that asks the backend for id, unless another is
-// or limit are. It returns a channel that closes when that other one is done.
-func (m *core) lead(id questionID, limit int) (leading bool, done <-chan struct{}) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if done = m.asking[id]; done != nil || limit > 0 && len(m.asking) >= limit {
-		return false, done
+// begin adds id, unless it is there or limit are. If it is there, done closes when
+// that flight ends.
+func (f *flights) begin(id operationID, limit int) (first bool, done <-chan struct{}) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if other := f.done[id]; other != nil || len(f.done) >= limit {
+		return false, other
 	}
-	m.asking[id] = make(chan struct{})
+	if f.done == nil {
+		f.done = map[operationID]chan struct{}{}
+	}
+	f.done[id] = make(chan struct{})
 	return true, nil
 }
 
-func (m *core) resign(id questionID) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	close(m.asking[id])
-	delete(m.asking, id)
+func (f *flights) end(id operationID) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	close(f.done[id])
+	delete(f.done, id)
 }

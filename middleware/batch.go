@@ -7,9 +7,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"time"
 
-	"github.com/lastgood/lastgood/internal/adapter"
+	"github.com/lastgood/lastgood/internal/policy"
 	"github.com/lastgood/lastgood/internal/storage"
 )
 
@@ -69,28 +68,28 @@ func (b *Batch[ID, V]) Do(ctx context.Context, ids []ID, backend func(context.Co
 		return nil, Result{}, errNoBackend
 	}
 	c := &call[map[ID]V]{}
-	q := &items[ID, V]{batch: b, asked: slices.Clone(ids), backend: backend}
+	op := &batchOp[ID, V]{batch: b, asked: slices.Clone(ids), backend: backend}
 	seen := make(map[ID]bool, len(ids))
-	q.ids, q.addresses = make([]ID, 0, len(ids)), make([]storage.Address, 0, len(ids))
+	op.ids, op.addresses = make([]ID, 0, len(ids)), make([]storage.Address, 0, len(ids))
 	for _, id := range ids {
 		if !seen[id] {
 			seen[id] = true
-			var a storage.Address
-			problem := b.address(ctx, id, &a)
-			q.ids, q.addresses = append(q.ids, id), append(q.addresses, a)
-			c.keyless = cmp.Or(c.keyless, problem)
+			op.ids, op.addresses = append(op.ids, id), append(op.addresses, storage.Address{})
+			last := len(op.ids) - 1
+			user, problem := b.locate(ctx, &op.ids[last], nil, nil, &op.addresses[last])
+			c.user, c.keyErr = user, cmp.Or(c.keyErr, problem)
 		}
 	}
 
-	err := c.run(ctx, b.core, b.options.Breaker, q)
+	err := c.run(ctx, b.core, b.backend, op)
 	found := *c.value()
 	if err == nil || c.Origin == Backend || c.Reason == ReasonCanceled {
 		return found, c.Result, err
 	}
-	if c.Origin == None && (found == nil || !q.salvaged) {
+	if c.Origin == None && !c.answer.partial {
 		found = nil
 	}
-	missing := slices.DeleteFunc(slices.Clone(q.ids), func(id ID) bool {
+	missing := slices.DeleteFunc(slices.Clone(op.ids), func(id ID) bool {
 		_, ok := found[id]
 		return ok
 	})
@@ -108,55 +107,68 @@ func (b *Batch[ID, V]) Wrap(backend func(context.Context, []ID) (map[ID]V, error
 // Forget deletes the items for ids, as [Method.Forget] does.
 func (b *Batch[ID, V]) Forget(ctx context.Context, ids ...ID) error { return b.forget(ctx, ids...) }
 
-// items is the question of a Batch.
-type items[ID comparable, V any] struct {
+// batchOp is the operation of a Batch.
+type batchOp[ID comparable, V any] struct {
 	inProcess
-	batch     *Batch[ID, V]
-	asked     []ID // for the backend, which may reorder it
-	ids       []ID // without repeats
-	addresses []storage.Address
-	backend   func(context.Context, []ID) (map[ID]V, error)
-	salvaged  bool     // the backend's error was marked Partial
-	salvage   map[ID]V // and came with these
+	batch        *Batch[ID, V]
+	asked        []ID // for the backend, which may reorder it
+	ids          []ID // without repeats
+	addresses    []storage.Address
+	backend      func(context.Context, []ID) (map[ID]V, error)
+	partial      bool     // the backend's error was marked Partial
+	partialItems map[ID]V // and came with these
 }
 
-func (q *items[ID, V]) id() (id questionID) {
-	for i := range q.addresses {
-		for j, b := range q.addresses[i].ID() {
+func (op *batchOp[ID, V]) id() (id operationID) {
+	for i := range op.addresses {
+		for j, b := range op.addresses[i].ID() {
 			id.key[j] ^= b
 		}
 	}
 	return id
 }
 
-func (q *items[ID, V]) stamp(now storage.Time) storage.Stamp {
-	return q.batch.storage.StampAll(q.addresses, now)
+func (op *batchOp[ID, V]) stamp(now storage.Time) storage.Stamp {
+	return op.batch.storage.StampAll(op.addresses, now)
 }
 
-func (q *items[ID, V]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[map[ID]V]) {
-	a.Value, a.Err = limited(ctx, timeout, q.asked, q.backend)
+func (op *batchOp[ID, V]) fetch(ctx *backendContext, c *call[map[ID]V]) {
+	a := &c.answer
+	a.Value, a.Err = op.backend(ctx, op.asked)
 	if p, ok := a.Err.(*partial); ok { //nolint:errorlint // wrapped, it is about some other call's map
-		a.Err, a.Effect, q.salvaged, q.salvage = p.error, adapter.Salvage, true, a.Value
+		a.Err, a.partial, op.partial, op.partialItems = p.error, true, true, a.Value
 	}
 }
 
-func (q *items[ID, V]) save(ctx *backendContext, found *map[ID]V, c *storage.Change, detached bool) (first unsaved) {
-	for i, id := range q.ids {
+func (op *batchOp[ID, V]) holdsStream(found *map[ID]V) bool {
+	var item V
+	for _, item = range *found {
+		if op.batch.cells.HoldsStream(&item) {
+			return true
+		}
+	}
+	return false
+}
+
+func (op *batchOp[ID, V]) save(ctx *backendContext, found *map[ID]V, c *storage.Change, detached bool) (first unsaved) {
+	var item V
+	for i, id := range op.ids {
 		var problem unsaved
 		if detached {
-			problem = q.batch.unchanged(ctx.tracker.outer, id, &q.addresses[i])
+			problem = op.batch.unchanged(ctx.tracker.outer, &op.ids[i], &op.addresses[i])
 		}
-		switch item, ok := (*found)[id]; {
-		case problem.cause != nil:
-		case ok:
-			problem = q.batch.put(&q.addresses[i], &item, c)
-		case !q.salvaged:
-			q.batch.table.QueueDelete(&q.addresses[i], c)
+		var ok bool
+		item, ok = (*found)[id]
+		switch {
+		case problem.cause == nil && ok:
+			problem = op.batch.put(&op.addresses[i], &item, c)
+		case problem.cause == nil && !op.partial:
+			op.batch.table.QueueDelete(&op.addresses[i], c)
 		}
 		if first.cause == nil {
 			first = problem
 		} else if problem.cause != nil {
-			q.batch.table.Skip(problem.reason, problem.cause)
+			op.batch.table.Skip(problem.reason, problem.cause)
 		}
 	}
 	return first
@@ -165,43 +177,47 @@ func (q *items[ID, V]) save(ctx *backendContext, found *map[ID]V, c *storage.Cha
 // remove deletes every item that the error covers, since it does not say which
 // id it is about. That records nothing as not found: those ids are just missing
 // in an outage.
-func (q *items[ID, V]) remove(c *storage.Change) {
-	for i, id := range q.ids {
-		if _, answered := q.salvage[id]; !answered {
-			q.batch.table.QueueDelete(&q.addresses[i], c)
+func (op *batchOp[ID, V]) remove(c *storage.Change, _ *policy.Verdict) {
+	for i, id := range op.ids {
+		if _, answered := op.partialItems[id]; !answered {
+			op.batch.table.QueueDelete(&op.addresses[i], c)
 		}
 	}
 }
 
-func (q *items[ID, V]) load(ctx context.Context, r *reading, into *map[ID]V) hit {
-	found := make(map[ID]V, len(q.ids))
+func (op *batchOp[ID, V]) load(ctx context.Context, r *reading, into *map[ID]V) hit {
+	found := make(map[ID]V, len(op.ids))
+	if len(op.ids) == 0 {
+		*into = found // nothing was asked, so nothing is missing
+		return hit{at: r.now, tier: TierMemory}
+	}
 	h := hit{at: math.MaxInt64, tier: TierMemory}
-	salvage, _ := r.salvage.(map[ID]V)
-	for i, f := range q.batch.table.ReadAll(ctx, q.addresses, r.hurry) {
-		if item, ok := salvage[q.ids[i]]; ok {
-			found[q.ids[i]], h.at = item, min(h.at, r.salvagedAt)
+	partialItems, _ := r.partialItems.(map[ID]V)
+	for i, f := range op.batch.table.ReadAll(ctx, op.addresses, r.beforeBackend) {
+		if item, ok := partialItems[op.ids[i]]; ok {
+			found[op.ids[i]], h.at = item, min(h.at, r.partialAt)
 			continue
 		}
-		if f.Stamp == 0 {
+		if f.Stamp == 0 || r.now.Sub(f.At) > r.maxAge {
 			continue
 		}
 		var item V
-		if q.batch.decode(&f.Record, &item) {
-			found[q.ids[i]] = item
+		if op.batch.decode(&f.Record, &item) {
+			found[op.ids[i]] = item
 			h.at, h.tier = min(h.at, f.At), max(h.tier, hitOf(&f).tier)
 		}
 	}
-	if h.partial = len(found) < len(q.ids); len(found) == 0 {
+	if h.partial = len(found) < len(op.ids); len(found) == 0 {
 		return hit{}
 	}
 	*into = found
 	return h
 }
 
-// probe checks one id, so a batch's readiness is the share of its items.
-func (q *items[ID, V]) probe(s *storage.Sample) {
-	if len(q.ids) > 0 {
-		i := rand.IntN(len(q.ids))
-		q.batch.table.CheckSample(s, q.batch.keyParts(q.ids[i]), &q.addresses[i])
+// checkSample checks one id, so a batch's readiness is the share of its items.
+func (op *batchOp[ID, V]) checkSample(s *storage.Sample) {
+	if len(op.ids) > 0 {
+		i := rand.IntN(len(op.ids))
+		op.batch.table.CheckSample(s, op.batch.keyParts(op.ids[i]), &op.addresses[i])
 	}
 }

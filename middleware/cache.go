@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/backdoor"
 	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/store"
 )
@@ -23,6 +26,10 @@ type Cache struct {
 	storage  *storage.Storage
 	observer *Observer    // nil, or with every hook set
 	warming  atomic.Int32 // warm-ups under way; without one no call looks for it
+	epoch    time.Time
+	closed   atomic.Bool
+	logger   *slog.Logger
+	logged   sync.Map // the breakers whose transitions are being logged
 
 	mu      sync.Mutex
 	methods []*core
@@ -41,7 +48,7 @@ func New(s store.Store, opts *Options) (*Cache, error) {
 		return nil, failed("options", err)
 	}
 	config.Store = s
-	c := &Cache{}
+	c := &Cache{epoch: time.Now(), logger: config.Logger}
 	if o.Observer != nil {
 		c.observer = o.Observer.complete()
 		config.Trace = c.observer.traceStore(s)
@@ -51,6 +58,10 @@ func New(s store.Store, opts *Options) (*Cache, error) {
 		c.onClose(c.observer.Attach(c.Stats))
 	}
 	return c, nil
+}
+
+func init() {
+	backdoor.Storage = func(cache any) *storage.Storage { return cache.(*Cache).storage }
 }
 
 // failed adds what was being done to an error, if there is one.
@@ -83,6 +94,7 @@ func (c *Cache) Flush(ctx context.Context) error {
 // Close writes what is queued, for up to [Options.CloseTimeout], and closes the
 // store. Its error says what was lost. A second Close does nothing.
 func (c *Cache) Close() error {
+	c.closed.Store(true)
 	err := c.storage.Close()
 	c.mu.Lock()
 	undo := c.undo

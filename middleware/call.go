@@ -3,81 +3,36 @@ package middleware
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/internal/adapter"
-	"github.com/lastgood/lastgood/internal/classify"
+	"github.com/lastgood/lastgood/internal/policy"
 	"github.com/lastgood/lastgood/internal/storage"
 )
 
-// A question is what differs between a method, a batch, an interval and an
-// adapter's call. Everything else about a call is decided here, once. Values
-// go by pointer, since copying them from step to step was a third of a call.
-type question[V any] interface {
-	id() questionID
-	stamp(now storage.Time) storage.Stamp
-
-	fetch(ctx *backendContext, timeout time.Duration, into *adapter.Answer[V])
-	save(ctx *backendContext, value *V, c *storage.Change, detached bool) unsaved
-	remove(c *storage.Change)
-	load(ctx context.Context, r *reading, into *V) hit
-	probe(*storage.Sample)
-
-	// See adapter.Call.
-	detach()
-	discard()
-}
-
-// questionID is equal for calls that one backend call can answer.
-type questionID struct {
-	key      storage.ID
-	from, to time.Time
-}
-
-type reading struct {
-	now   storage.Time
-	hurry bool // the backend is still to be asked, so leave it time
-
-	// salvage is what a failed backend call did answer, at salvagedAt. It stands
-	// whether or not it could be saved.
-	salvage    any
-	salvagedAt storage.Time
-}
-
-// hit describes a stored answer. A miss has the zero tier.
-type hit struct {
-	at      storage.Time
-	tier    Tier
-	partial bool // only some of a batch
-	atOnce  bool // no time has passed since the reading
-}
-
-func hitOf(f *storage.Found) hit {
-	if f.Memory {
-		return hit{at: f.At, tier: TierMemory, atOnce: f.AtOnce}
-	}
-	return hit{at: f.At, tier: TierStore}
-}
-
-func (h hit) whole() bool { return h.tier != 0 && !h.partial }
-
-// call is the state of one call.
+// call is the state of one call. This file routes it: to the backend, to the
+// store, or to one and then the other.
 type call[V any] struct {
 	*core
 	Result
-	q       question[V]
-	breaker *breaker.Breaker
-	keyless unsaved      // why it has no key, and so no stored answer
-	now     storage.Time // the last reading of the clock
-	off     bool         // the mode is off, or the method could not migrate
+	op      operation[V]
+	backend *backend
+	now     instant // the last reading of the clock
 	warm    *warmCall
 
-	answer   adapter.Answer[V] // the backend's
-	stored   V                 // the store's, if Origin is Fallback
-	change   storage.Change
-	reading  reading
-	detached bool // an errand may still be using q
+	keyErr     unsaved // why it has no key, and so no stored answer
+	user       string
+	credential uint64 // a hash of Request.Credential
+	off        bool   // the mode is off, or the method could not migrate
+	inline     bool   // see Request.Inline
+	detached   bool   // a background call may still be using op
+
+	backendCall
+	answer  Answer[V] // the backend's
+	stored  V         // the store's, if Origin is Fallback
+	through time.Time // how far that reaches, for an interval
+	reading reading
 }
 
 // value is what the caller gets.
@@ -88,12 +43,6 @@ func (c *call[V]) value() *V {
 	return &c.answer.Value
 }
 
-// load looks for the stored answer.
-func (c *call[V]) load(ctx context.Context, hurry bool) hit {
-	c.reading.now, c.reading.hurry = c.now, hurry
-	return c.q.load(ctx, &c.reading, &c.stored)
-}
-
 var (
 	errHeldOpen  = &breaker.OpenError{Kind: breaker.KindHeld}
 	errAborted   = errors.New("lastgood: the backend func panicked or exited its goroutine")
@@ -101,24 +50,18 @@ var (
 )
 
 // run makes one call.
-func (c *call[V]) run(ctx context.Context, m *core, b *breaker.Breaker, q question[V]) (err error) {
-	c.core, c.breaker, c.q = m, b, q
-	c.now = c.storage.Now()
+func (c *call[V]) run(ctx context.Context, m *core, b *backend, op operation[V]) (err error) {
+	c.core, c.backend, c.op = m, b, op
+	c.now = c.clock()
 	if c.observer != nil {
-		began := c.now
+		began := c.now.tick
 		ctx, err = c.observer.CallStart(ctx, c.name), errAborted
-		defer func() {
-			c.observer.CallEnd(ctx, CallInfo{c.name, c.Result, err, max(0, c.storage.Now().Sub(began))})
-		}()
+		defer func() { c.observer.CallEnd(ctx, CallInfo{c.name, c.Result, err, c.clock().tick - began}) }()
 	}
-	err = c.decide(ctx)
-	if c.Reason == ReasonCanceled {
-		c.canceled.Add(1)
-	} else {
-		c.calls[c.Origin].Add(1)
-	}
+	err = c.route(ctx)
+	c.calls[c.Origin][c.Reason].Add(1)
 	if c.Origin == Fallback {
-		noteFallback(ctx, c.Age)
+		c.track(ctx)
 	}
 	if c.warm != nil {
 		c.warm.finished(c.Result)
@@ -126,49 +69,71 @@ func (c *call[V]) run(ctx context.Context, m *core, b *breaker.Breaker, q questi
 	return err
 }
 
-func (c *call[V]) decide(ctx context.Context) error {
-	mode := c.mode(c.now)
-	if c.table.MigrationFailed(c.now) {
+func (c *call[V]) track(ctx context.Context) {
+	noteFallback(ctx, &FallbackInfo{Method: c.name, Age: c.Age, Reason: c.Reason, Through: c.through})
+}
+
+// readState sets the state in which the call runs, and returns the method's mode.
+func (c *call[V]) readState() Mode {
+	mode := c.mode(c.now.time)
+	if c.table.MigrationFailed(c.now.time) {
 		mode = ModeOff
 	}
 	state := c.options.Breaker.State()
 	if state == breaker.Closed {
 		// What is set by hand on the method's breaker overrules an adapter's own.
-		state = c.breaker.State()
+		state = c.backend.breaker.State()
 	}
 	c.off, c.State = mode == ModeOff, mode.apply(state)
+	return mode
+}
+
+func (c *call[V]) route(ctx context.Context) error {
+	mode := c.readState()
 	if err := ctx.Err(); err != nil {
-		c.Reason = reasonOf(err)
-		return c.fallBack(ctx, err)
+		return c.tooLate(ctx, err)
+	}
+	c.ticket.Key = hashOf(c.op.id().key)
+	if c.keyErr.cause != nil {
+		c.ticket.Key = rand.Uint64() // calls with no key are not all for one thing
 	}
 	if c.cache.warming.Load() > 0 {
 		if c.warm, _ = ctx.Value(warmKey{}).(*warmCall); c.warm != nil {
 			return c.warmUp(ctx)
 		}
 	}
-	if s := c.table.Sample(c.now); s != nil {
-		if c.keyless.cause == nil {
-			c.q.probe(s)
-		} else {
-			c.table.CheckSample(s, nil, nil)
-		}
-	}
+	c.sample()
 	if c.State == breaker.Reversed && c.serves() {
-		return c.reversed(ctx)
+		return c.runReversed(ctx)
 	}
 
 	permit, err := c.admit(mode)
 	if err != nil {
 		return c.fallBack(ctx, err)
 	}
-	var budget time.Duration
-	if !c.off {
-		budget = c.budget(ctx)
+	if c.serves() && !permit.Probe() && c.turnAway(ctx) {
+		return nil
 	}
-	if soft := c.options.SoftTimeout; soft > 0 && soft < budget && c.serves() {
-		return c.softly(ctx, permit)
+	if c.options.SoftTimeout > 0 && c.serves() && !c.inline {
+		if timing := c.timingFor(ctx); c.options.SoftTimeout < timing.ReadAt() {
+			return c.runWithSoftTimeout(ctx, permit)
+		}
 	}
-	return c.fallBack(ctx, c.ask(ctx, permit, budget))
+	err = c.fetchAndStore(ctx, permit)
+	if !c.verdict.FallBack {
+		return err
+	}
+	return c.fallBack(ctx, err)
+}
+
+// tooLate ends a call whose context had ended before it began. A caller's haste is
+// no outage, so it is served only what a caller in good time would have been.
+func (c *call[V]) tooLate(ctx context.Context, err error) error {
+	c.Reason = reasonOf(err)
+	if c.State == breaker.Closed && !c.backend.shedder.Behind() {
+		return err
+	}
+	return c.fallBack(ctx, err)
 }
 
 func reasonOf(contextErr error) Reason {
@@ -178,160 +143,164 @@ func reasonOf(contextErr error) Reason {
 	return ReasonTimeout
 }
 
-// serves reports whether the call may be given a stored answer.
-func (c *call[V]) serves() bool { return c.keyless.cause == nil && c.State != breaker.Forced }
-
-// admit asks for leave to call the backend.
-func (c *call[V]) admit(mode Mode) (permit breaker.Permit, err error) {
-	switch {
-	case c.State == breaker.Forced:
-	case mode == ModeOpen, c.breaker != c.options.Breaker && c.options.Breaker.State() == breaker.Open:
-		err = errHeldOpen
-	default:
-		if permit, err = c.breaker.Allow(); permit.Probe() && c.State == breaker.Open {
-			c.State = breaker.HalfOpen
-		}
+// sample checks a few calls against the store, to measure readiness.
+func (c *call[V]) sample() {
+	s := c.table.Sample(c.now.time)
+	if s == nil {
+		return
 	}
-	if err != nil {
+	if c.keyErr.cause != nil {
+		c.table.CheckSample(s, nil, nil)
+		return
+	}
+	c.op.checkSample(s)
+}
+
+// serves reports whether the call may be given a stored answer.
+func (c *call[V]) serves() bool { return c.keyErr.cause == nil && c.State != breaker.Forced }
+
+// admit asks the breaker for leave to call the backend.
+func (c *call[V]) admit(mode Mode) (breaker.Permit, error) {
+	if c.State == breaker.Forced {
+		return breaker.Permit{}, nil
+	}
+	own := c.backend.breaker
+	if mode == ModeOpen || own != c.options.Breaker && c.options.Breaker.State() == breaker.Open {
 		c.Reason = ReasonOpen
+		return breaker.Permit{}, errHeldOpen
+	}
+	permit, err := own.AllowKey(c.ticket.Key)
+	switch {
+	case err != nil:
+		c.Reason = ReasonOpen
+	case c.State == breaker.Reversed:
+		return permit, nil
+	case permit.Probe():
+		c.State = breaker.HalfOpen
+	default:
+		c.State = breaker.Closed // the circuit may be open for other keys
 	}
 	return permit, err
 }
 
-// fallBack serves the stored answer if the backend gave none, and otherwise
-// returns err as it is.
+// turnAway serves the stored answer without asking the backend, if that has asked
+// for a pause or is behind. A call with no stored answer is never turned away.
+func (c *call[V]) turnAway(ctx context.Context) bool {
+	b := c.backend
+	reason, cause := ReasonThrottled, ErrRetryAfter
+	if held := b.holds.Any(c.now.tick) && b.holds.Has(c.client(), c.now.tick); !held {
+		if b.shedder.Admit(&c.ticket, c.now.tick) {
+			return false
+		}
+		reason, cause = ReasonShed, ErrShed
+	}
+	// A slow store must not use up the time that the backend would need.
+	timing := c.timingFor(ctx)
+	readCtx, cancel := context.WithTimeout(ctx, timing.Slack())
+	defer cancel()
+	h := c.load(readCtx, c.now.time, false)
+	if h.whole() {
+		c.serve(&h, reason, cause)
+		return true
+	}
+	c.now = c.clock()
+	return false
+}
+
+// load looks for the stored answer, and leaves it in c.stored.
+func (c *call[V]) load(ctx context.Context, now storage.Time, beforeBackend bool) hit {
+	r := &c.reading
+	r.now, r.beforeBackend, r.maxAge = now, beforeBackend, min(c.options.MaxAge, maxAgeOf(ctx))
+	if r.maxAge <= 0 {
+		return hit{}
+	}
+	h := c.op.load(ctx, r, &c.stored)
+	if h.tier != 0 && !h.atOnce {
+		now = c.storage.Now()
+	}
+	if !c.youngEnough(&h, now) {
+		return hit{}
+	}
+	return h
+}
+
+func (c *call[V]) youngEnough(h *hit, now storage.Time) bool {
+	return now.Sub(h.at) <= c.reading.maxAge
+}
+
+// fallBack serves the stored answer in place of err. With none it returns err.
 func (c *call[V]) fallBack(ctx context.Context, err error) error {
-	if c.Origin == Backend || c.Reason == ReasonCanceled || !c.serves() {
+	if c.Reason == ReasonCanceled || !c.serves() {
 		return err
 	}
-	if c.answer.Effect == adapter.Salvage {
-		c.reading.salvage, c.reading.salvagedAt = c.answer.Value, c.change.At
+	h, known := c.readBeside(ctx)
+	if !known {
+		if c.answer.partial {
+			c.reading.partialItems, c.reading.partialAt = c.answer.Value, c.change.At
+		}
+		h = c.load(ctx, c.now.time, false)
 	}
-	h := c.load(ctx, false)
 	if h.tier == 0 {
 		if errors.Is(ctx.Err(), context.Canceled) {
 			c.Reason = ReasonCanceled
 		}
 		return err
 	}
-	c.q.discard()
-	c.served(h, c.Reason, err)
+	c.op.discard()
+	switch c.Reason {
+	case ReasonShed:
+		c.serve(&h, c.Reason, ErrShed)
+	case ReasonSlow:
+		c.serve(&h, c.Reason, ErrSlow)
+	default:
+		c.serve(&h, c.Reason, err)
+	}
 	if h.partial {
 		return err
 	}
 	return nil
 }
 
-func (c *call[V]) served(h hit, reason Reason, cause error) {
+// serve makes the stored answer the call's result.
+func (c *call[V]) serve(h *hit, reason Reason, cause error) {
 	if !h.atOnce {
-		c.now = c.storage.Now()
+		c.now = c.clock()
 	}
 	c.Origin, c.Reason, c.Tier, c.Cause = Fallback, reason, h.tier, cause
-	c.Age = max(0, c.now.Sub(h.at))
+	c.Age, c.through = max(0, c.now.time.Sub(h.at)), h.through
 }
 
-// ask calls the backend, tells the breaker, and saves or deletes.
-func (c *call[V]) ask(ctx context.Context, permit breaker.Permit, budget time.Duration) error {
-	a, change := &c.answer, &c.change
-	change.Bulk = c.warm != nil
-	if c.keyless.cause == nil {
-		change.Stamp = c.q.stamp(c.now)
-	}
-	bc := &backendContext{tracker: Tracker{outer: ctx}, storage: c.storage, began: c.now}
-	if c.observer != nil {
-		change.Link = c.observer.Link(ctx)
-		bc.tracker.outer = c.observer.BackendStart(ctx, c.name)
-	}
-	c.consult(bc, permit, budget)
-	change.At, change.Now = c.now, c.now
-	if bc.tracker.FellBack() {
-		// An answer built from stored ones is as old as they are.
-		c.Age = bc.tracker.Age()
-		change.At = bc.began.Add(-c.Age)
-	}
-
-	good := a.Outcome == classify.Good
-	if c.keyless.cause == nil && (a.Outcome == classify.Gone || good && a.Effect == adapter.Remove) {
-		c.q.remove(change) // a batch may still have items to salvage
-	}
-	var problem unsaved
+// peek reads the store and nothing else.
+func (c *call[V]) peek(ctx context.Context, m *core, op operation[V]) error {
+	c.core, c.backend, c.op, c.now = m, m.backend, op, m.clock()
+	c.readState()
 	switch {
-	case c.keyless.cause != nil:
-		if good {
-			problem = c.keyless
-		}
-	case c.off:
-		if refusal := c.table.MigrationErr(); good && refusal != nil {
-			problem = unsaved{storage.SkipSchema, refusal}
-		}
-	case good && a.Effect == adapter.Replace, a.Effect == adapter.Salvage:
-		change.Stamp = min(change.Stamp, staleStamp(bc, change.At))
-		problem = c.q.save(bc, &a.Value, change, c.detached)
+	case c.cache.closed.Load():
+		return failed("peek in "+c.name, ErrClosed)
+	case c.keyErr.cause != nil:
+		return failed("peek in "+c.name, c.keyErr.cause)
+	case !c.serves():
+		return ErrNotStored
 	}
-	if a.Unsaved != nil && problem.cause == nil {
-		problem = unsaved{a.Unsaved.Reason, a.Unsaved}
-	}
-	if problem.cause != nil {
-		c.table.Skip(problem.reason, problem.cause)
-		if c.warm != nil {
-			c.warm.notSaved(problem)
+	h := c.load(ctx, c.now.time, false)
+	if !h.whole() {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
+		return ErrNotStored
 	}
-	return a.Err
+	c.serve(&h, ReasonReversed, nil)
+	return nil
 }
 
-// staleStamp keeps an answer built from stored ones from replacing a newer one.
-func staleStamp(bc *backendContext, at storage.Time) storage.Stamp {
-	if bc.tracker.FellBack() {
-		return storage.Stamp(at)
+// timingFor returns the timing of a backend call that begins now.
+func (c *call[V]) timingFor(ctx context.Context) policy.Timing {
+	t := policy.Timing{Left: policy.Never, Timeout: c.options.Timeout, Usual: c.backend.shedder.Usual()}
+	if deadline, ok := ctx.Deadline(); ok {
+		t.Left = max(0, min(deadline.Sub(c.cache.epoch), policy.Never/2)-c.now.tick)
 	}
-	return 1<<63 - 1
-}
-
-// consult runs the backend func, and settles the permit even if it panics.
-func (c *call[V]) consult(bc *backendContext, permit breaker.Permit, budget time.Duration) {
-	a, returned := &c.answer, false
-	defer func() {
-		if !returned {
-			c.Reason, a.Err = ReasonOutage, errAborted
-			permit.Failure("panic")
-		}
-		if c.observer != nil {
-			c.observer.BackendEnd(bc.tracker.outer, BackendInfo{c.name, c.Reason, a.Err})
-		}
-	}()
-	c.q.fetch(bc, budget, a)
-	byHand := judge(a, c.options.Classify, bc.refusals.Load())
-	returned = true
-
-	c.now = c.storage.Now()
-	took := c.now.Sub(bc.began)
-	// Clients report a cut-off call in many ways, so judge by context and clock.
-	decided := byHand || a.Err == nil || a.Outcome == classify.Good || a.Outcome == classify.Gone
-	switch {
-	case !decided && errors.Is(bc.tracker.outer.Err(), context.Canceled):
-		c.Reason = ReasonCanceled
-		permit.Ignore()
-	case !decided && budget > 0 && took >= budget-budget/50 && (a.Outcome != classify.Rejected || errors.Is(a.Err, context.DeadlineExceeded)):
-		if c.Reason = ReasonTimeout; c.fair(budget) {
-			permit.Failure(classify.KindTimeout)
-		} else {
-			permit.Ignore()
-		}
-	case a.Outcome == classify.Throttled:
-		c.Reason = ReasonThrottled
-		permit.Ignore()
-	case a.Outcome == classify.Good, a.Outcome == classify.Gone, a.Outcome == classify.Rejected:
-		c.Origin, c.Reason = Backend, answerReasons[a.Outcome]
-		if a.Outcome != classify.Good {
-			noteRefusal(bc.tracker.outer, a.Err, a.Outcome)
-		}
-		c.latency.observe(took)
-		permit.Success()
-	default:
-		c.Reason = ReasonOutage
-		permit.Failure(classify.Kind(a.Err))
+	if c.inline {
+		t.SoftTimeout = c.options.SoftTimeout
 	}
+	return t
 }
-
-var answerReasons = [...]Reason{classify.Gone: ReasonGone, classify.Rejected: ReasonRejected}

@@ -68,8 +68,8 @@ func TestOpenCircuitHidesOtherCallersErrors(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		r := newRig(t, mem, opts, nil)
 		r.save("k", 1)
-		for range 5 {
-			_, _, _ = r.accounts.Do(t.Context(), "other", failing(errors.New("alice's secret")))
+		for i := range 5 {
+			_, _, _ = r.accounts.Do(t.Context(), fmt.Sprint("other", i), failing(errors.New("alice's secret")))
 		}
 		never := func(context.Context, string) (Account, error) { panic("asked while open") }
 		_, res, err := r.accounts.Do(t.Context(), "new", never)
@@ -135,8 +135,8 @@ func TestDeadlinesAndTheBreaker(t *testing.T) {
 				for range 30 {
 					ctx, cancel := context.WithTimeout(t.Context(), tc.deadline)
 					_, res, err := r.accounts.Do(ctx, "k", tc.backend)
-					if err != nil || res.Origin != middleware.Fallback || ctx.Err() != nil {
-						t.Fatalf("want a fallback before the deadline, got %+v, %v, %v", res, err, ctx.Err())
+					if served := err == nil && ctx.Err() == nil; served != (tc.want == breaker.Open) || served != (res.Origin == middleware.Fallback) {
+						t.Fatalf("want a fallback before the deadline only in an outage, got %+v, %v, %v", res, err, ctx.Err())
 					}
 					cancel()
 				}
@@ -324,13 +324,14 @@ func TestAnswerBuiltFromAFallbackKeepsItsAge(t *testing.T) {
 		time.Sleep(time.Minute)
 		testrig.Must(outer.Wrap(answering(2))(t.Context(), "j"))
 		time.Sleep(time.Minute)
-		for id, want := range map[string]time.Duration{"k": 2 * time.Minute, "j": time.Minute} {
+		for _, id := range []string{"k", "j"} {
 			_, res, err := outer.Do(t.Context(), id, r.accounts.Wrap(throttled))
 			testrig.Check(t, err)
 			equal(t, "age of the built answer", res.Age, 2*time.Minute)
-			_, res, err = outer.Do(t.Context(), id, throttled)
+			got, res, err := outer.Do(t.Context(), id, throttled)
 			testrig.Check(t, err)
-			equal(t, "age of the fallback", res.Age, want)
+			equal(t, "age of the fallback", res.Age, 2*time.Minute)
+			equal(t, "the later answer, though it is older", got.Balance, 1)
 		}
 	})
 }

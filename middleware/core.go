@@ -6,20 +6,12 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/policy"
 	"github.com/lastgood/lastgood/internal/storage"
-)
-
-// Why an answer was not saved, beside the storage's own reasons.
-const (
-	skipNoUser     = "no_user"
-	skipKey        = "bad_key"
-	skipKeyChanged = "key_changed"
-	skipValue      = "bad_value"
-	skipDisordered = "bad_interval"
-	skipPanic      = "background_panic"
 )
 
 // core is the part of a method that does not depend on its types.
@@ -32,21 +24,29 @@ type core struct {
 	options  MethodOptions
 	observer *Observer
 
-	latency  latency
-	calls    [Fallback + 1]atomic.Uint64 // by origin
-	canceled atomic.Uint64
+	backend  *backend // behind the method's own breaker
+	backends sync.Map // *breaker.Breaker to *backend: that one, and an adapter's
 
-	mu       sync.Mutex
-	breakers map[*breaker.Breaker]struct{}
-	asking   map[questionID]chan struct{} // Reversed misses and refreshes under way
+	alarms  alarms
+	misses  flights // of Reversed, with its refreshes
+	overdue flights // calls that go on after a soft timeout
+	streams streams
+
+	// withdrawals counts deletes, so that a watch can tell when what it read is outdated.
+	withdrawals atomic.Uint64
+
+	calls         [Fallback + 1][policy.Reasons]atomic.Uint64
+	passedThrough tally
+	logged        once
 }
 
 // base is what Method, Batch and Interval share: keys of type K, and cells that
 // each hold an S.
 type base[K, S any] struct {
 	*core
-	keys  *codec.Key[K]
-	cells *codec.Codec[S]
+	keys    *codec.Key[K]
+	cells   *codec.Codec[S]
+	keyUser func(K) string // of a PerUserKey scope
 }
 
 // init checks a method's arguments and adds it to the cache.
@@ -55,8 +55,8 @@ func (b *base[K, S]) init(cache *Cache, name string, scope Scope, o MethodOption
 	if cache == nil {
 		return errors.New("the cache is nil; make one with middleware.New")
 	}
-	if !scope.shared && scope.user == nil {
-		return errNoScope
+	if b.keyUser, err = checkScope[K](scope); err != nil {
+		return err
 	}
 	if o, err = o.withDefaults(name); err != nil {
 		return err
@@ -86,9 +86,11 @@ func (b *base[K, S]) init(cache *Cache, name string, scope Scope, o MethodOption
 	}
 	b.core = &core{
 		name: name, cache: cache, storage: cache.storage, table: table, scope: scope, options: o, observer: cache.observer,
-		breakers: map[*breaker.Breaker]struct{}{}, asking: map[questionID]chan struct{}{},
 	}
-	cache.onClose(b.watch(o.Breaker))
+	b.alarms.epoch = cache.epoch
+	var remove func()
+	b.backend, remove = b.addBackend(o.Breaker)
+	cache.onClose(remove)
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
 	cache.methods = append(cache.methods, b.core)
@@ -101,42 +103,12 @@ func (m *core) Name() string { return m.name }
 // Breaker returns the method's breaker.
 func (m *core) Breaker() *breaker.Breaker { return m.options.Breaker }
 
-func (m *core) watch(b *breaker.Breaker) (stop func()) {
-	m.mu.Lock()
-	m.breakers[b] = struct{}{}
-	m.mu.Unlock()
-	unwatch := func() {}
-	if m.observer != nil {
-		unwatch = b.Watch(func(t breaker.Transition) { m.observer.Transition(m.name, t) })
-	}
-	return func() {
-		unwatch()
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.breakers, b)
-	}
+// An instant is one reading of the clock, in both of its uses.
+type instant struct {
+	time storage.Time  // dates answers, and follows the wall clock
+	tick time.Duration // times calls, from the cache's epoch
 }
 
-func (m *core) worstState() breaker.State {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	worst := m.options.Breaker.State()
-	for b := range m.breakers {
-		if state := b.State(); state == breaker.Open || worst == breaker.Closed {
-			worst = state
-		}
-	}
-	return worst
-}
+func (m *core) clock() instant { return instant{m.storage.Now(), m.tick()} }
 
-// change describes a write that no backend call made, or one about to begin.
-func (m *core) change(a *storage.Address) storage.Change {
-	now := m.storage.Now()
-	return storage.Change{Stamp: m.storage.Stamp(a, now), At: now, Now: now}
-}
-
-// unsaved is why an answer is not saved. The zero value means that it is.
-type unsaved struct {
-	reason string
-	cause  error
-}
+func (m *core) tick() time.Duration { return time.Since(m.cache.epoch) }

@@ -11,47 +11,38 @@ import (
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// A pool spares a call the allocation of its state.
-type pool[T any] struct{ idle sync.Pool }
-
-func (p *pool[T]) get() *T {
-	if t, ok := p.idle.Get().(*T); ok {
-		return t
-	}
-	return new(T)
-}
-
-// put wipes t, so that nothing of one call reaches the next.
-func (p *pool[T]) put(t *T) {
-	*t = *new(T)
-	p.idle.Put(t)
-}
-
 var errKeyChanged = errors.New("the caller changed the key while the backend was still using it; pass a copy")
 
-// address hashes a key for the user in ctx.
-func (b *base[K, S]) address(ctx context.Context, key K, into *storage.Address) unsaved {
-	user, err := b.scope.who(ctx)
+// locate finds a call's user, and hashes its key into an address. resource, if
+// not empty, takes the place of key; see [Request].
+func (b *base[K, S]) locate(ctx context.Context, key *K, resource, variant []byte, into *storage.Address) (string, unsaved) {
+	user, err := b.userOf(ctx, key)
 	if err != nil {
-		return unsaved{skipNoUser, err}
+		return "", unsaved{SkipNoUser, err}
 	}
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
-	encoded, err := b.keys.Append(b.table.BeginKey(*buffer, user), key)
-	if err != nil {
-		return unsaved{skipKey, err}
+	encoded := append(b.table.BeginKey(*buffer, user), resource...)
+	if len(resource) == 0 {
+		if encoded, err = b.keys.AppendFrom(encoded, key); err != nil {
+			return user, unsaved{SkipBadKey, err}
+		}
+	}
+	resourceEnd := storage.NoVariant
+	if len(variant) > 0 {
+		resourceEnd, encoded = len(encoded), append(encoded, variant...)
 	}
 	*buffer = encoded
-	b.table.Locate(encoded, storage.NoVariant, user, into)
-	return unsaved{}
+	b.table.Locate(encoded, resourceEnd, user, into)
+	return user, unsaved{}
 }
 
 // unchanged checks a key that the backend may have gone on reading after its
 // caller had it back, so that an answer is never saved under another's key.
-func (b *base[K, S]) unchanged(ctx context.Context, key K, a *storage.Address) unsaved {
+func (b *base[K, S]) unchanged(ctx context.Context, key *K, a *storage.Address) unsaved {
 	var again storage.Address
-	if b.address(ctx, key, &again); again != *a {
-		return unsaved{skipKeyChanged, errKeyChanged}
+	if b.locate(ctx, key, nil, nil, &again); again != *a {
+		return unsaved{SkipKeyChanged, errKeyChanged}
 	}
 	return unsaved{}
 }
@@ -60,26 +51,34 @@ func (b *base[K, S]) unchanged(ctx context.Context, key K, a *storage.Address) u
 func (b *base[K, S]) put(a *storage.Address, value *S, c *storage.Change) unsaved {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
-	encoded, err := b.cells.Append((*buffer)[:0], *value)
+	encoded, err := b.cells.AppendFrom((*buffer)[:0], value)
 	if err != nil {
 		b.table.QueueDelete(a, c)
-		return unsaved{skipValue, err}
+		return unsaved{SkipBadValue, err}
 	}
 	*buffer = encoded
 	b.table.Put(a, encoded, c)
 	return unsaved{}
 }
 
+func (m *core) queueDelete(a *storage.Address, c *storage.Change, everyVariant bool) {
+	if everyVariant {
+		m.table.QueueDeleteResource(a, c)
+	} else {
+		m.table.QueueDelete(a, c)
+	}
+}
+
 // decode makes a private copy of a stored value, or counts a miss.
 func (b *base[K, S]) decode(r *storage.Record, into *S) (ok bool) {
 	var err error
 	if r.Reader == nil {
-		*into, err = b.cells.Decode(r.Value)
+		err = b.cells.DecodeInto(r.Value, into)
 	} else {
-		*into, err = r.Reader.(*codec.Reader[S]).Decode(r.Value)
+		err = r.Reader.(*codec.Reader[S]).DecodeInto(r.Value, into)
 	}
 	if err != nil {
-		b.table.Unusable(storage.MissCorrupt, err)
+		b.table.Unusable(UnusableCorrupt, err)
 	}
 	return err == nil
 }
@@ -87,7 +86,8 @@ func (b *base[K, S]) decode(r *storage.Record, into *S) (ok bool) {
 // get is the stored answer at a.
 func (b *base[K, S]) get(ctx context.Context, a *storage.Address, r *reading, into *S) hit {
 	var found storage.Found
-	if b.table.Read(ctx, a, r.now, r.hurry, &found); found.Stamp == 0 || !b.decode(&found.Record, into) {
+	b.table.Read(ctx, a, r.now, r.beforeBackend, &found)
+	if found.Stamp == 0 || !b.decode(&found.Record, into) {
 		return hit{}
 	}
 	return hitOf(&found)
@@ -96,8 +96,8 @@ func (b *base[K, S]) get(ctx context.Context, a *storage.Address, r *reading, in
 // forget deletes the answers for keys, for the user in ctx.
 func (b *base[K, S]) forget(ctx context.Context, keys ...K) error {
 	addresses := make([]storage.Address, len(keys))
-	for i, key := range keys {
-		if problem := b.address(ctx, key, &addresses[i]); problem.cause != nil {
+	for i := range keys {
+		if _, problem := b.locate(ctx, &keys[i], nil, nil, &addresses[i]); problem.cause != nil {
 			return failed("forget in "+b.name, problem.cause)
 		}
 	}

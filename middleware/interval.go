@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/adapter"
+	"github.com/lastgood/lastgood/internal/policy"
 	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/internal/storage/history"
 )
@@ -60,7 +60,7 @@ func NewInterval[K, T any](cache *Cache, name string, scope Scope, when func(T) 
 	p.refuse(when == nil, "the func that gives an item's time is nil")
 	p.refuse(o.Order > Descending, "Order is %d; give Ascending, Descending, or 0 to learn it", o.Order)
 	if err := errors.Join(p...); err != nil {
-		return nil, failed(fmt.Sprintf("method %q", name), err)
+		return nil, failed(fmt.Sprintf("method %op", name), err)
 	}
 	m := &Interval[K, T]{}
 	if err := m.init(cache, name, scope, o.MethodOptions, m.index.Merge); err != nil {
@@ -91,15 +91,10 @@ func (m *Interval[K, T]) Do(ctx context.Context, key K, from, to time.Time, back
 		return nil, IntervalResult{}, failed(m.name, fmt.Errorf("from (%v) is after to (%v)", from.Round(0), to.Round(0)))
 	}
 	c := &call[[]T]{}
-	q := &window[K, T]{method: m, key: key, from: from, to: to, backend: backend}
-	c.keyless = m.address(ctx, key, &q.address)
-	err := c.run(ctx, m.core, m.options.Breaker, q)
-	result := IntervalResult{Result: c.Result, Truncated: c.Origin == Backend && q.truncated}
-	if c.Origin == Fallback {
-		if result.Through = to; q.reach != q.extent().To {
-			result.Through = q.reach.Time().In(to.Location())
-		}
-	}
+	op := &intervalOp[K, T]{method: m, key: key, from: from, to: to, backend: backend}
+	c.user, c.keyErr = m.locate(ctx, &op.key, nil, nil, &op.address)
+	err := c.run(ctx, m.core, m.backend, op)
+	result := IntervalResult{Result: c.Result, Through: c.through, Truncated: c.Origin == Backend && op.truncated}
 	return *c.value(), result, err
 }
 
@@ -114,8 +109,8 @@ func (m *Interval[K, T]) Wrap(backend func(ctx context.Context, key K, from, to 
 // Forget deletes the whole history of key, as [Method.Forget] does.
 func (m *Interval[K, T]) Forget(ctx context.Context, key K) error { return m.forget(ctx, key) }
 
-// window is the question of an Interval.
-type window[K, T any] struct {
+// intervalOp is the operation of an Interval.
+type intervalOp[K, T any] struct {
 	inProcess
 	method   *Interval[K, T]
 	address  storage.Address
@@ -123,54 +118,60 @@ type window[K, T any] struct {
 	from, to time.Time
 	backend  func(context.Context, K, time.Time, time.Time) ([]T, error)
 
-	truncated bool            // set by fetch
-	reach     history.Instant // set by load
+	truncated bool // set by fetch
 }
 
-func (q *window[K, T]) extent() history.Range {
-	return history.Range{From: history.At(q.from), To: history.At(q.to)}
+func (op *intervalOp[K, T]) extent() history.Range {
+	return history.Range{From: history.At(op.from), To: history.At(op.to)}
 }
 
-func (q *window[K, T]) id() questionID {
-	return questionID{q.address.ID(), q.from.UTC(), q.to.UTC()}
+func (op *intervalOp[K, T]) id() operationID {
+	return operationID{op.address.ID(), op.from.UTC(), op.to.UTC()}
 }
 
-func (q *window[K, T]) stamp(now storage.Time) storage.Stamp {
-	return q.method.storage.Stamp(&q.address, now)
+func (op *intervalOp[K, T]) stamp(now storage.Time) storage.Stamp {
+	return op.method.storage.Stamp(&op.address, now)
 }
 
-func (q *window[K, T]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[[]T]) {
-	a.Value, a.Err = limited(ctx, timeout, q.key, func(ctx context.Context, key K) ([]T, error) {
-		return q.backend(ctx, key, q.from, q.to)
-	})
-	q.truncated = ctx.truncated.Load()
+func (op *intervalOp[K, T]) fetch(ctx *backendContext, c *call[[]T]) {
+	c.answer.Value, c.answer.Err = op.backend(ctx, op.key, op.from, op.to)
+	op.truncated = ctx.truncated.Load()
 }
 
-func (q *window[K, T]) save(ctx *backendContext, items *[]T, c *storage.Change, detached bool) unsaved {
+// holdsStream is false, since an item of history is read whole before it is sorted.
+func (op *intervalOp[K, T]) holdsStream(*[]T) bool { return false }
+
+func (op *intervalOp[K, T]) save(ctx *backendContext, items *[]T, c *storage.Change, detached bool) unsaved {
 	if detached {
-		if problem := q.method.unchanged(ctx.tracker.outer, q.key, &q.address); problem.cause != nil {
+		if problem := op.method.unchanged(ctx.tracker.outer, &op.key, &op.address); problem.cause != nil {
 			return problem
 		}
 	}
-	err := q.method.index.Save(&q.address, q.extent(), *items, q.truncated, c)
+	err := op.method.index.Save(&op.address, op.extent(), *items, op.truncated, c)
 	if errors.Is(err, history.ErrInvalid) {
-		return unsaved{skipDisordered, err}
+		return unsaved{SkipBadInterval, err}
 	}
-	return unsaved{skipValue, err}
+	return unsaved{SkipBadValue, err}
 }
 
-func (q *window[K, T]) remove(c *storage.Change) { q.method.table.QueueDeleteResource(&q.address, c) }
+func (op *intervalOp[K, T]) remove(c *storage.Change, _ *policy.Verdict) {
+	op.method.table.QueueDeleteResource(&op.address, c)
+}
 
-func (q *window[K, T]) load(ctx context.Context, r *reading, into *[]T) hit {
-	answer, ok := q.method.index.Load(ctx, &q.address, q.extent(), r.hurry)
+func (op *intervalOp[K, T]) load(ctx context.Context, r *reading, into *[]T) hit {
+	answer, ok := op.method.index.Load(ctx, &op.address, op.extent(), r.beforeBackend)
 	if !ok {
 		return hit{}
 	}
-	*into, q.reach = answer.Items, answer.Reach
-	return hit{at: answer.At, tier: TierStore}
+	*into = answer.Items
+	h := hit{at: answer.At, tier: TierStore, through: op.to}
+	if answer.Reach != op.extent().To {
+		h.through = answer.Reach.Time().In(op.to.Location())
+	}
+	return h
 }
 
-func (q *window[K, T]) probe(s *storage.Sample) {
-	m := q.method
-	m.index.CheckSample(s, m.keyParts(q.key), q.address, q.extent(), q.stamp(m.storage.Now()))
+func (op *intervalOp[K, T]) checkSample(s *storage.Sample) {
+	m := op.method
+	m.index.CheckSample(s, m.keyParts(op.key), op.address, op.extent(), op.stamp(m.storage.Now()))
 }

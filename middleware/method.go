@@ -2,9 +2,9 @@ package middleware
 
 import (
 	"context"
-	"time"
+	"errors"
 
-	"github.com/lastgood/lastgood/internal/adapter"
+	"github.com/lastgood/lastgood/internal/policy"
 	"github.com/lastgood/lastgood/internal/storage"
 )
 
@@ -12,8 +12,7 @@ import (
 // concurrent use.
 type Method[K, V any] struct {
 	base[K, V]
-	lookups  pool[lookup[K, V]]
-	adapteds pool[adapted[K, V]]
+	ops pool[methodOp[K, V], V]
 }
 
 // NewMethod adds a method to the cache. Its name, in lower-case letters, digits
@@ -29,20 +28,44 @@ func NewMethod[K, V any](cache *Cache, name string, scope Scope, opts *MethodOpt
 
 // Do asks the backend and saves its answer. If the backend fails, Do returns
 // the last good answer and a nil error; with none, the backend's own error.
-// The backend's context ends when Do returns. The caller owns the value.
+// The backend's context ends when Do returns, unless the answer holds a stream.
+// The caller owns the value.
 func (m *Method[K, V]) Do(ctx context.Context, key K, backend func(context.Context, K) (V, error)) (value V, result Result, err error) {
 	if backend == nil {
 		return value, result, errNoBackend
 	}
-	q := m.lookups.get()
-	q.method, q.key, q.backend = m, key, backend
-	c := &q.call
-	c.keyless = m.address(ctx, key, &q.address)
-	err = c.run(ctx, m.core, m.options.Breaker, q)
+	op := m.newOp(ctx, key)
+	op.backend = backend
+	c := &op.call
+	err = c.run(ctx, m.core, m.backend, op)
 	value, result = *c.value(), c.Result
-	if !c.detached {
-		m.lookups.put(q)
+	m.ops.put(op, c)
+	return value, result, err
+}
+
+func (m *Method[K, V]) newOp(ctx context.Context, key K) *methodOp[K, V] {
+	op := m.ops.get()
+	op.method, op.key = m, key
+	op.call.user, op.call.keyErr = m.locate(ctx, &op.key, nil, nil, &op.address)
+	return op
+}
+
+// ErrNotStored is the error of a Peek that found nothing that may be served, or
+// could not read the store.
+var ErrNotStored = errors.New("lastgood: there is no stored answer")
+
+// Peek returns what a fallback for key would, without touching the backend or the
+// breaker. Its Reason is ReasonReversed. With nothing to serve, the error is
+// [ErrNotStored].
+func (m *Method[K, V]) Peek(ctx context.Context, key K) (V, Result, error) {
+	op := m.newOp(ctx, key)
+	c := &op.call
+	err := c.peek(ctx, m.core, op)
+	if err == nil {
+		c.track(ctx)
 	}
+	value, result := *c.value(), c.Result
+	m.ops.put(op, c)
 	return value, result, err
 }
 
@@ -59,8 +82,8 @@ func (m *Method[K, V]) Wrap(backend func(context.Context, K) (V, error)) func(co
 // is still hidden in this process, and the delete is retried.
 func (m *Method[K, V]) Forget(ctx context.Context, key K) error { return m.forget(ctx, key) }
 
-// lookup is the question of a Method.
-type lookup[K, V any] struct {
+// methodOp is the operation of a Method.
+type methodOp[K, V any] struct {
 	inProcess
 	call    call[V]
 	method  *Method[K, V]
@@ -69,37 +92,35 @@ type lookup[K, V any] struct {
 	backend func(context.Context, K) (V, error)
 }
 
-// inProcess is for a question whose answer holds nothing that must be released.
-type inProcess struct{}
+func (op *methodOp[K, V]) id() operationID { return operationID{key: op.address.ID()} }
 
-func (inProcess) detach()  {}
-func (inProcess) discard() {}
-
-func (q *lookup[K, V]) id() questionID { return questionID{key: q.address.ID()} }
-
-func (q *lookup[K, V]) stamp(now storage.Time) storage.Stamp {
-	return q.method.storage.Stamp(&q.address, now)
+func (op *methodOp[K, V]) stamp(now storage.Time) storage.Stamp {
+	return op.method.storage.Stamp(&op.address, now)
 }
 
-func (q *lookup[K, V]) fetch(ctx *backendContext, timeout time.Duration, a *adapter.Answer[V]) {
-	a.Value, a.Err = limited(ctx, timeout, q.key, q.backend)
+func (op *methodOp[K, V]) fetch(ctx *backendContext, c *call[V]) {
+	c.answer.Value, c.answer.Err = op.backend(ctx, op.key)
 }
 
-func (q *lookup[K, V]) save(ctx *backendContext, value *V, c *storage.Change, detached bool) unsaved {
+func (op *methodOp[K, V]) holdsStream(value *V) bool { return op.method.cells.HoldsStream(value) }
+
+func (op *methodOp[K, V]) save(ctx *backendContext, value *V, change *storage.Change, detached bool) unsaved {
 	if detached {
-		if problem := q.method.unchanged(ctx.tracker.outer, q.key, &q.address); problem.cause != nil {
+		if problem := op.method.unchanged(ctx.tracker.outer, &op.key, &op.address); problem.cause != nil {
 			return problem
 		}
 	}
-	return q.method.put(&q.address, value, c)
+	return op.method.put(&op.address, value, change)
 }
 
-func (q *lookup[K, V]) remove(c *storage.Change) { q.method.table.QueueDelete(&q.address, c) }
-
-func (q *lookup[K, V]) load(ctx context.Context, r *reading, into *V) hit {
-	return q.method.get(ctx, &q.address, r, into)
+func (op *methodOp[K, V]) remove(change *storage.Change, _ *policy.Verdict) {
+	op.method.table.QueueDelete(&op.address, change)
 }
 
-func (q *lookup[K, V]) probe(s *storage.Sample) {
-	q.method.table.CheckSample(s, q.method.keyParts(q.key), &q.address)
+func (op *methodOp[K, V]) load(ctx context.Context, r *reading, into *V) hit {
+	return op.method.get(ctx, &op.address, r, into)
+}
+
+func (op *methodOp[K, V]) checkSample(s *storage.Sample) {
+	op.method.table.CheckSample(s, op.method.keyParts(op.key), &op.address)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/policy"
 	"github.com/lastgood/lastgood/internal/storage"
 )
 
@@ -126,15 +127,20 @@ func (o Options) config() (storage.Config, error) {
 
 // MethodOptions configures one method. A zero field means its default.
 type MethodOptions struct {
-	// Timeout bounds a backend call, through its context. It is shortened to end
-	// before the caller's deadline, which leaves time to read the store. The
-	// default is 5 seconds.
+	// Timeout, if set, ends a backend call's context after exactly this long. By
+	// default only a call that has a stored answer is cut, after 5 seconds or what
+	// the backend is known to need. Any other has until its caller's deadline, or a
+	// minute if there is none.
 	Timeout time.Duration
 
 	// SoftTimeout, if set, serves the stored answer once the backend has taken
 	// this long. The call goes on and its answer is saved, so the backend runs on
 	// another goroutine, and what the key points to must not change afterwards.
 	SoftTimeout time.Duration
+
+	// NoShedding sends every call to a backend that is behind. By default some of
+	// those that have a stored answer are served it, with [ReasonShed].
+	NoShedding bool
 
 	// Retention is how long an answer is kept, at most 500 days. The default is
 	// 30 days.
@@ -178,7 +184,7 @@ func (o MethodOptions) withDefaults(name string) (MethodOptions, error) {
 		checkName("Table", o.Table)
 	}
 	o.Table = cmp.Or(o.Table, name)
-	o.Timeout = p.duration("Timeout", o.Timeout, 5*time.Second)
+	o.Timeout = p.duration("Timeout", o.Timeout, 0)
 	o.SoftTimeout = p.duration("SoftTimeout", o.SoftTimeout, 0)
 	o.Retention = p.duration("Retention", o.Retention, 30*24*time.Hour)
 	o.MaxAge = p.duration("MaxAge", o.MaxAge, o.Retention)
@@ -186,10 +192,11 @@ func (o MethodOptions) withDefaults(name string) (MethodOptions, error) {
 	if len(p) > 0 {
 		return o, errors.Join(p...)
 	}
-	p.refuse(o.Timeout < time.Millisecond, "Timeout is %v; give at least a millisecond, such as 2*time.Second", o.Timeout)
+	p.refuse(o.Timeout > 0 && o.Timeout < time.Millisecond, "Timeout is %v; give at least a millisecond, such as 2*time.Second", o.Timeout)
 	p.refuse(o.Retention < time.Second || o.Retention > storage.MaxRetention, "Retention is %v; give between a second and 500 days, such as 30*24*time.Hour", o.Retention)
 	p.refuse(o.MaxAge > o.Retention, "MaxAge (%v) is longer than Retention (%v); raise Retention", o.MaxAge, o.Retention)
-	p.refuse(o.SoftTimeout >= o.Timeout, "SoftTimeout (%v) is not shorter than Timeout (%v), so it would never fire", o.SoftTimeout, o.Timeout)
+	timeout := cmp.Or(o.Timeout, policy.DefaultTimeout)
+	p.refuse(o.SoftTimeout >= timeout, "SoftTimeout (%v) is not shorter than Timeout (%v), so it would never fire", o.SoftTimeout, timeout)
 	p.refuse(o.RefreshAfter >= o.MaxAge, "RefreshAfter (%v) is not shorter than MaxAge (%v), so it would never fire", o.RefreshAfter, o.MaxAge)
 	return o, errors.Join(p...)
 }

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
+	"time"
 
-	"github.com/lastgood/lastgood/internal/adapter"
 	"github.com/lastgood/lastgood/internal/classify"
 )
 
@@ -36,104 +37,109 @@ func (o Outcome) String() string { return classify.Outcome(o).String() }
 // an outage.
 var ErrBadAnswer = errors.New("lastgood: the classifier refused the backend's answer")
 
-// Classify is the default classifier. It recognises network errors, marks made
-// by [Gone] and [Rejected], and the HTTP, gRPC and SQL statuses that common
-// clients put in their errors.
-func Classify(err error) Outcome {
-	if m, ok := errors.AsType[*mark](err); ok {
-		return Outcome(m.outcome)
+// Classify is the default classifier. It recognises marks, network errors, the
+// statuses that common clients put in their errors, and text that plainly states
+// a refusal. docs/errors.md has the rules.
+func Classify(err error) Outcome { return Outcome(classify.Error(err)) }
+
+// ClassifyStatus is Classify for an HTTP status and its header, which may be nil.
+// retryAfter is set if the response is throttled and says for how long.
+func ClassifyStatus(code int, header http.Header) (outcome Outcome, retryAfter time.Duration) {
+	outcome = Outcome(classify.Status(code, header))
+	if outcome == OutcomeThrottled {
+		retryAfter = classify.RetryAfter(header, time.Now())
 	}
-	return Outcome(classify.Error(err))
+	return outcome, retryAfter
 }
 
 // Gone marks a backend's error as "not found" or "forbidden", so the stored
 // answer is deleted. The caller gets err itself. Gone(nil) is nil.
-func Gone(err error) error { return marked(err, classify.Gone) }
+func Gone(err error) error { return marked(err, classify.Gone, 0) }
 
 // Rejected marks a backend's error as a real answer, such as a failed
 // validation, so nothing is served in its place. The caller gets err itself.
 // Rejected(nil) is nil.
-func Rejected(err error) error { return marked(err, classify.Rejected) }
+func Rejected(err error) error { return marked(err, classify.Rejected, 0) }
 
-type mark struct {
-	error
-	outcome classify.Outcome
+// Outage marks a backend's error as an outage, whatever it says and however often
+// one key fails with it. The caller gets err itself. Outage(nil) is nil.
+func Outage(err error) error { return marked(err, classify.Outage, 0) }
+
+// Throttled marks a backend's error as a rate limit. For retryAfter, which may be
+// zero, this user's calls that have a stored answer are served it without asking.
+// The caller gets err itself. Throttled(nil, d) is nil.
+func Throttled(err error, retryAfter time.Duration) error {
+	return marked(err, classify.Throttled, retryAfter)
 }
 
-func (m *mark) Unwrap() error { return m.error }
-
-func marked(err error, outcome classify.Outcome) error {
+func marked(err error, outcome classify.Outcome, retryAfter time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	return &mark{err, outcome}
+	return &classify.Mark{Err: err, Outcome: outcome, RetryAfter: retryAfter}
 }
 
 // A refusal is an error that an inner method found to be Gone or Rejected. Its
 // mark is gone by the time the outer method sees it, which must not take it for
 // an outage and serve what was just forbidden.
 type refusal struct {
-	mark
+	err     error
+	finding classify.Finding
 	earlier *refusal
 }
 
 // noteRefusal tells the method whose backend func is running under ctx, if any.
-func noteRefusal(ctx context.Context, err error, outcome classify.Outcome) {
+func noteRefusal(ctx context.Context, err error, finding classify.Finding) {
 	outer, ok := ctx.Value(backendKey{}).(*backendContext)
 	if !ok || err == nil {
 		return
 	}
-	r := &refusal{mark{err, outcome}, outer.refusals.Load()}
+	r := &refusal{err, finding, outer.refusals.Load()}
 	for !outer.refusals.CompareAndSwap(r.earlier, r) {
 		r.earlier = outer.refusals.Load()
 	}
 }
 
-// verdict returns the outcome of the refusal that err wraps, if any.
-func (r *refusal) verdict(err error) classify.Outcome {
-	for ; r != nil; r = r.earlier {
-		if errors.Is(err, r.error) {
-			return r.outcome
-		}
+// find returns the refusal that err wraps, if any.
+func (r *refusal) find(err error) *refusal {
+	for r != nil && !errors.Is(err, r.err) {
+		r = r.earlier
 	}
-	return classify.Unknown
+	return r
 }
 
-// judge fills in the outcome of a, unless an adapter has, and leaves in a.Err
-// what the caller is to get. It reports whether the error was marked by hand.
-func judge[V any](a *adapter.Answer[V], custom func(any, error) Outcome, inner *refusal) (byHand bool) {
-	if a.Outcome != classify.Unknown {
-		return false
+// classifyAnswer says what a means, and leaves in a.Err what the caller is to get.
+// The adapter's word comes first, then a mark, the method's own classifier, the
+// refusals of inner methods, and the default classifier.
+func classifyAnswer[V any](a *Answer[V], custom func(any, error) Outcome, inner *refusal) classify.Finding {
+	shown := cmp.Or(a.Classified, a.Err)
+	if shown == nil && custom == nil && a.Outcome <= OutcomeGood {
+		return classify.Finding{Outcome: classify.Good}
 	}
-	if a.Err == nil && custom == nil {
-		a.Outcome = classify.Good
-		return false
+	if m, ok := a.Err.(*classify.Mark); ok { //nolint:errorlint // a mark deeper down is transparent, and stays
+		a.Err = m.Err
 	}
-	shown, otherwise := a.Err, classify.Outage
-	if hint, ok := a.Err.(*adapter.Hint); ok { //nolint:errorlint // adapters return it bare
-		a.Err, shown, otherwise = hint.Err, hint.Show, cmp.Or(hint.Otherwise, otherwise)
+	f := classify.Inspect(shown)
+	stated := a.Outcome
+	if stated == OutcomeUnknown && !f.Marked && custom != nil {
+		stated = custom(a.Value, shown)
 	}
-	if m, ok := errors.AsType[*mark](shown); ok {
-		if a.Err == error(m) { //nolint:errorlint // a mark deeper down is transparent, and stays
-			a.Err = m.error
-		}
-		a.Outcome = m.outcome
-		return true
+	switch {
+	case stated != OutcomeUnknown:
+		f.Outcome, f.Forbidden = classify.Outcome(stated), stated == OutcomeGone
+	case !f.Marked && inner.find(shown) != nil:
+		f = inner.find(shown).finding
+	case f.Outcome == classify.Unknown:
+		f.Outcome = classify.Outcome(a.Otherwise)
 	}
-	if custom != nil {
-		a.Outcome = classify.Outcome(custom(a.Value, shown))
-	}
-	if a.Outcome == classify.Unknown {
-		a.Outcome = cmp.Or(inner.verdict(shown), classify.Error(shown), otherwise)
-	}
-	switch a.Outcome {
-	case classify.Good:
-		if a.Err != nil {
-			a.Outcome = classify.Rejected // a value that came with an error is never saved
-		}
-	case classify.Gone, classify.Rejected:
-	default:
+	f.RetryAfter = cmp.Or(a.RetryAfter, f.RetryAfter)
+
+	refused := f.Outcome == classify.Gone || f.Outcome == classify.Rejected
+	switch {
+	case f.Outcome == classify.Good && a.Err != nil:
+		f.Outcome = classify.Rejected // a value that came with an error is never saved
+	case f.Outcome != classify.Good && !refused:
 		a.Err = cmp.Or(a.Err, ErrBadAnswer)
 	}
-	return false
+	return f
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/policy"
 )
 
 // Result says where a call's answer came from.
@@ -43,20 +44,25 @@ type Reason uint8
 
 // The reasons. A good answer has the zero Reason.
 const (
-	ReasonOutage    Reason = iota + 1 // the backend failed
-	ReasonTimeout                     // it did not answer in time
-	ReasonThrottled                   // it asked for fewer calls
-	ReasonOpen                        // the circuit is open, so it was not asked
-	ReasonSlow                        // the soft timeout passed
-	ReasonReversed                    // the store was read first, and had the answer
-	ReasonGone                        // it said "not found" or "forbidden"
-	ReasonRejected                    // it refused in another way
-	ReasonCanceled                    // the caller gave up
+	ReasonOutage    = Reason(policy.ReasonOutage)    // the backend failed
+	ReasonTimeout   = Reason(policy.ReasonTimeout)   // it did not answer in time
+	ReasonThrottled = Reason(policy.ReasonThrottled) // it asked for fewer calls
+	ReasonOpen      = Reason(policy.ReasonOpen)      // the circuit is open, so it was not asked
+	ReasonSlow      = Reason(policy.ReasonSlow)      // the soft timeout passed
+	ReasonReversed  = Reason(policy.ReasonReversed)  // the store was read first, and had the answer
+	ReasonGone      = Reason(policy.ReasonGone)      // the backend said "not found" or "forbidden"
+	ReasonRejected  = Reason(policy.ReasonRejected)  // it refused in another way
+	ReasonCanceled  = Reason(policy.ReasonCanceled)  // the caller gave up
+	ReasonShed      = Reason(policy.ReasonShed)      // the backend is behind, so it was not asked or not waited for
+
+	ReasonFalseSuccess  = Reason(policy.ReasonFalseSuccess)  // its success cannot be the resource, as with a maintenance page
+	ReasonFalseNotFound = Reason(policy.ReasonFalseNotFound) // it calls everything missing, as an ingress with no service does
 )
 
 // String returns the reason's name in lower case, such as "timeout", or "" for none.
 func (r Reason) String() string {
-	return name(r, "", "outage", "timeout", "throttled", "open", "slow", "reversed", "gone", "rejected", "canceled")
+	return name(r, "", "outage", "timeout", "throttled", "open", "slow", "reversed", "gone", "rejected", "canceled",
+		"shed", "false_success", "false_not_found")
 }
 
 // Tier is where a fallback was found.

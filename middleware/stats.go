@@ -1,9 +1,12 @@
 package middleware
 
 import (
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/policy"
 )
 
 // Stats is a snapshot of one cache. Counters run from its creation.
@@ -19,9 +22,15 @@ type MethodStats struct {
 	Mode Mode
 	// State has the mode applied. Of a breaker for each host it is the worst.
 	State breaker.State
+	// Shedding reports that the backend is behind; see [ReasonShed].
+	Shedding bool
 
 	// Calls, by who answered. Each is counted once.
 	Backend, Fallback, Unanswered, Canceled uint64
+	// Fallbacks is Fallback by [Reason], and Failures is Unanswered.
+	Fallbacks, Failures map[string]uint64
+	// PassedThrough counts the requests that an adapter did not protect, by reason.
+	PassedThrough map[string]uint64
 
 	// Written counts the answers that reached the store, and Deleted the deletes.
 	Written, Deleted uint64
@@ -31,7 +40,7 @@ type MethodStats struct {
 	Merged, Retried uint64
 
 	// Skipped counts the answers that were not saved, and Unusable the stored
-	// answers that were not served, by reason. docs/concepts.md lists the reasons.
+	// answers that were not served, by reason. See [SkipNoUser] and [UnusableTooOld].
 	Skipped, Unusable map[string]uint64
 
 	Readiness Readiness
@@ -61,21 +70,58 @@ func (c *Cache) Stats() Stats {
 	now := c.storage.Now()
 	for _, m := range c.cores() {
 		counts, mode := m.table.Counts(), m.mode(now)
-		s.Methods[m.name] = MethodStats{
-			Mode:       mode,
-			State:      mode.apply(m.worstState()),
-			Backend:    m.calls[Backend].Load(),
-			Fallback:   m.calls[Fallback].Load(),
-			Unanswered: m.calls[None].Load(),
-			Canceled:   m.canceled.Load(),
-			Written:    counts.Written,
-			Deleted:    counts.Deleted,
-			Merged:     counts.Merged,
-			Retried:    counts.Retried,
-			Skipped:    counts.Skipped,
-			Unusable:   counts.Unusable,
-			Readiness:  Readiness(m.table.Readiness(now)),
+		state, shedding := m.worstState()
+		stats := MethodStats{
+			Mode:          mode,
+			State:         mode.apply(state),
+			Shedding:      shedding,
+			PassedThrough: m.passedThrough.snapshot(),
+			Written:       counts.Written,
+			Deleted:       counts.Deleted,
+			Merged:        counts.Merged,
+			Retried:       counts.Retried,
+			Skipped:       counts.Skipped,
+			Unusable:      counts.Unusable,
+			Readiness:     Readiness(m.table.Readiness(now)),
 		}
+		m.countCalls(&stats)
+		s.Methods[m.name] = stats
 	}
 	return s
+}
+
+func (m *core) countCalls(s *MethodStats) {
+	s.Fallbacks, s.Failures = map[string]uint64{}, map[string]uint64{}
+	for reason := range Reason(policy.Reasons) {
+		s.Backend += m.calls[Backend][reason].Load()
+		if n := m.calls[Fallback][reason].Load(); n > 0 {
+			s.Fallback += n
+			s.Fallbacks[reason.String()] = n
+		}
+		if n := m.calls[None][reason].Load(); reason == ReasonCanceled {
+			s.Canceled = n
+		} else if n > 0 {
+			s.Unanswered += n
+			s.Failures[reason.String()] = n
+		}
+	}
+}
+
+// A tally counts by reason.
+type tally struct{ counts sync.Map }
+
+func (t *tally) add(reason string) {
+	n, ok := t.counts.Load(reason)
+	if !ok {
+		n, _ = t.counts.LoadOrStore(reason, new(atomic.Uint64))
+	}
+	n.(*atomic.Uint64).Add(1)
+}
+
+func (t *tally) snapshot() map[string]uint64 {
+	counts := map[string]uint64{}
+	for reason, n := range t.counts.Range {
+		counts[reason.(string)] = n.(*atomic.Uint64).Load()
+	}
+	return counts
 }

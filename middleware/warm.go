@@ -192,9 +192,9 @@ var (
 // warmUp is how the engine makes a call for Warm.
 func (c *call[V]) warmUp(ctx context.Context) (err error) {
 	c.State = breaker.Forced
-	if young := c.warm.options.SkipFresherThan; young > 0 && c.keyless.cause == nil && !c.off {
-		if h := c.load(storage.Bulk(ctx), false); h.whole() && c.now.Sub(h.at) < young {
-			c.served(h, ReasonReversed, nil)
+	if young := c.warm.options.SkipFresherThan; young > 0 && c.keyErr.cause == nil && !c.off {
+		if h := c.load(storage.Bulk(ctx), c.now.time, false); h.whole() && c.now.time.Sub(h.at) < young {
+			c.serve(&h, ReasonReversed, nil)
 			return nil
 		}
 	}
@@ -205,8 +205,8 @@ func (c *call[V]) warmUp(ctx context.Context) (err error) {
 		err = c.warm.pace(ctx)
 	}
 	// The wait may have been long, and an operator may have stepped in.
-	c.now = c.storage.Now()
-	switch mode := c.mode(c.now); {
+	c.now = c.clock()
+	switch mode := c.mode(c.now.time); {
 	case err != nil:
 		c.Reason = ReasonCanceled
 	case mode == ModeOpen:
@@ -215,7 +215,7 @@ func (c *call[V]) warmUp(ctx context.Context) (err error) {
 		err = cmp.Or(c.table.MigrationErr(), errWarmOff)
 	default:
 		c.off = false
-		return c.ask(ctx, breaker.Permit{}, c.budget(ctx))
+		return c.fetchAndStore(ctx, breaker.Permit{})
 	}
 	return err
 }

@@ -14,7 +14,7 @@ type Usual struct {
 }
 
 // unknownUsual stands for a backend that has not answered yet.
-var unknownUsual = Usual{Slow: 2 * time.Second, Timeout: defaultTimeout}
+var unknownUsual = Usual{Slow: 2 * time.Second, Timeout: DefaultTimeout}
 
 const (
 	latencySamples = 32
@@ -88,7 +88,7 @@ func (l *latency) setTimeout(now time.Duration) {
 	if now-l.slowestAt > slowestLife {
 		l.slowest = [2]time.Duration{}
 	}
-	l.usual.Timeout = max(defaultTimeout, l.usual.Slow, l.slowest[1]*3/2)
+	l.usual.Timeout = max(DefaultTimeout, l.usual.Slow, l.slowest[1]*3/2)
 }
 
 func scale(d time.Duration, factor float64) time.Duration {

@@ -9,9 +9,9 @@ import (
 const Never = time.Duration(math.MaxInt64)
 
 const (
-	// defaultTimeout is when a call with a stored answer is cut, unless the
+	// DefaultTimeout is when a call with a stored answer is cut, unless the
 	// backend is known to be slower.
-	defaultTimeout = 5 * time.Second
+	DefaultTimeout = 5 * time.Second
 	// sparedTimeout is the same for a call that is spared; see [Shedder.Spare].
 	sparedTimeout = 30 * time.Second
 	// defaultLimit ends a call that has neither a stored answer nor a deadline.
@@ -51,6 +51,11 @@ func (t *Timing) ReadAt() time.Duration {
 		return Never
 	}
 	return t.Left - min(t.Left/5*2, maxReadAhead)
+}
+
+// Slack is how long a call may wait for the store before it asks the backend.
+func (t *Timing) Slack() time.Duration {
+	return min(t.Usual.Slow, time.Second, max(t.Left-t.Usual.High, t.Left/16)/2)
 }
 
 // FirstCheck is the first time at which anything may need doing.

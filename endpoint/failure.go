@@ -12,51 +12,42 @@ import (
 	"github.com/lastgood/lastgood/middleware"
 )
 
-// verdict is what go-kit's conventions add to the classifiers' view of a call.
-type verdict struct {
-	shown     error              // the error to classify; nil for a good response
-	otherwise middleware.Outcome // if no classifier recognises it
-	plain     bool               // they add nothing
-}
-
-func judge(response any, err error) verdict {
-	v := verdict{shown: err, otherwise: middleware.OutcomeOutage, plain: err != nil}
+// classified returns the error that the classifiers should see, which is nil for a
+// good response, and what go-kit's conventions make of it if they recognise nothing.
+func classified(response any, err error) (shown error, otherwise middleware.Outcome) { //nolint:revive,staticcheck // shown is no failure of ours
+	shown = err
 	if err == nil {
-		// A response carries business errors, which are real answers.
-		v.shown, v.otherwise = failureIn(response), middleware.OutcomeRejected
+		shown = failureIn(response)
 	}
-	if retried, attempt := decisive(v.shown); retried {
-		v.shown, v.plain = attempt, false
+	if shown == nil {
+		return nil, middleware.OutcomeUnknown
 	}
+	// lb.RetryError has no Unwrap. Its attempts are judged as joined errors are, so a
+	// replica that is down does not turn another's 403 into a fallback.
+	shown = attempts(shown)
 	switch {
-	case errors.Is(v.shown, ratelimit.ErrLimited):
-		v.otherwise, v.plain = middleware.OutcomeThrottled, false
-	case errors.Is(v.shown, lb.ErrNoEndpoints):
-		v.otherwise = middleware.OutcomeOutage
+	case errors.Is(shown, ratelimit.ErrLimited):
+		otherwise = middleware.OutcomeThrottled
+	case errors.Is(shown, lb.ErrNoEndpoints):
+		otherwise = middleware.OutcomeOutage
+	case err == nil:
+		otherwise = middleware.OutcomeRejected // a response carries business errors
 	}
-	return v
+	return shown, otherwise
 }
 
-// decisive returns the attempt that speaks for a retry: the last, unless the
-// backend refused an earlier one. lb.Retry retries even a 403, and a replica that
-// is down must not turn that into a fallback.
-func decisive(err error) (retried bool, attempt error) {
-	retry, ok := errors.AsType[lb.RetryError](err) // it has no Unwrap
+// attempts returns the errors of a retry, joined, or any other error as it is.
+func attempts(err error) error {
+	retry, ok := errors.AsType[lb.RetryError](err)
 	if !ok || retry.Final == nil {
-		return false, err
+		return err
 	}
-	_, attempt = decisive(retry.Final)
+	all := []error{attempts(retry.Final)}
 	for _, earlier := range retry.RawErrors {
-		_, earlier = decisive(earlier)
-		if refusalRank[middleware.Classify(earlier)] > refusalRank[middleware.Classify(attempt)] {
-			attempt = earlier
-		}
+		all = append(all, attempts(earlier))
 	}
-	return true, attempt
+	return errors.Join(all...)
 }
-
-// refusalRank puts the outcomes that forbid a fallback above the rest.
-var refusalRank = map[middleware.Outcome]int{middleware.OutcomeRejected: 1, middleware.OutcomeGone: 2}
 
 // failureIn returns the error that a response carries, if any.
 func failureIn(response any) error {

@@ -1,0 +1,163 @@
+package middleware
+
+import (
+	"context"
+	"time"
+
+	"github.com/lastgood/lastgood/internal/policy"
+	"github.com/lastgood/lastgood/internal/storage"
+)
+
+// An Attempt is what [Call.Fetch] may ask of the engine. It is valid only until
+// Fetch returns.
+type Attempt[V any] struct {
+	call   *call[V]
+	cell   storedCell[V]
+	stream *Stream[V]
+}
+
+// storedCell is where one call's answer is kept.
+type storedCell[V any] interface {
+	read(ctx context.Context, into *V) hit
+	saver() func(*V, *storage.Change) unsaved
+}
+
+// Off reports that nothing will be saved or served, as when the method's mode is
+// off, so there is no reason to hold an answer back.
+func (a *Attempt[V]) Off() bool { return a.call.off }
+
+// Stored reads the stored answer for the call, without asking [Call.Usable]. It
+// may wait for the store, so it is for the rare answer that must be compared.
+func (a *Attempt[V]) Stored(ctx context.Context) (value V, result Result, ok bool) {
+	c := a.call
+	if c.off || c.keyErr.cause != nil {
+		return value, result, false
+	}
+	h := a.cell.read(ctx, &value)
+	if !h.whole() {
+		return *new(V), result, false
+	}
+	return value, Result{Origin: Fallback, Tier: h.tier, State: c.State, Age: max(0, c.storage.Now().Sub(h.at))}, true
+}
+
+// Stream lifts the engine's timeouts from Fetch's context, and lets it outlive
+// Fetch, for a body or rows that the caller goes on reading. The caller's own
+// context still ends it. ok is false if the call has been cut already.
+func (a *Attempt[V]) Stream() (s *Stream[V], ok bool) {
+	if a.stream == nil {
+		if !a.call.context.keep(true) {
+			return nil, false
+		}
+		a.stream = &Stream[V]{context: a.call.context}
+	}
+	return a.stream, true
+}
+
+// A Stream is an answer that is still arriving after Fetch has returned. It must
+// be closed.
+type Stream[V any] struct {
+	context *backendContext
+	table   *storage.Table
+	change  storage.Change
+	save    func(*V, *storage.Change) unsaved // nil if nothing may be saved
+}
+
+// Save stores the answer, now that it is whole. It is ordered by when its call
+// began. It must not be called before Fetch has returned.
+func (s *Stream[V]) Save(value V) {
+	if s.save == nil {
+		return
+	}
+	change := s.change
+	change.Now = s.table.Now()
+	if problem := s.save(&value, &change); problem.cause != nil {
+		s.table.Skip(problem.reason, problem.cause)
+	}
+}
+
+// Close ends the context of the stream's call. It may be repeated.
+func (s *Stream[V]) Close() { s.context.close() }
+
+// adapterOp is the operation of an Adapter.
+type adapterOp[K, V any] struct {
+	call     call[V]
+	attempt  Attempt[V]
+	method   *Method[K, V]
+	protocol Call[V]
+	key      K
+	address  storage.Address
+
+	typed, variants bool
+}
+
+func (op *adapterOp[K, V]) id() operationID { return operationID{key: op.address.ID()} }
+
+func (op *adapterOp[K, V]) stamp(now storage.Time) storage.Stamp {
+	return op.method.storage.Stamp(&op.address, now)
+}
+
+func (op *adapterOp[K, V]) fetch(ctx *backendContext, c *call[V]) {
+	op.attempt.call, op.attempt.cell = c, op
+	c.answer = op.protocol.Fetch(ctx, &op.attempt)
+	if s := op.attempt.stream; s != nil && !c.off && c.keyErr.cause == nil {
+		s.table, s.change, s.save = c.table, c.change, op.saver()
+		s.change.At = c.storage.Now().Add(-c.answer.Age)
+		// A delete wins a tie, and this call may have removed the older answer.
+		s.change.Stamp++
+	}
+}
+
+func (op *adapterOp[K, V]) saver() func(*V, *storage.Change) unsaved {
+	method, address := op.method, op.address
+	return func(value *V, change *storage.Change) unsaved { return method.put(&address, value, change) }
+}
+
+func (op *adapterOp[K, V]) holdsStream(value *V) bool { return op.method.cells.HoldsStream(value) }
+
+func (op *adapterOp[K, V]) save(ctx *backendContext, value *V, change *storage.Change, detached bool) unsaved {
+	if detached && op.typed && !op.variants {
+		if problem := op.method.unchanged(ctx.tracker.outer, &op.key, &op.address); problem.cause != nil {
+			return problem
+		}
+	}
+	return op.method.put(&op.address, value, change)
+}
+
+func (op *adapterOp[K, V]) remove(change *storage.Change, v *policy.Verdict) {
+	all := v.Effect == policy.RemoveAll || v.Reason == policy.ReasonGone
+	op.method.queueDelete(&op.address, change, all && op.variants)
+}
+
+func (op *adapterOp[K, V]) read(ctx context.Context, into *V) hit {
+	return op.method.get(ctx, &op.address, &reading{now: op.method.storage.Now(), beforeBackend: true}, into)
+}
+
+func (op *adapterOp[K, V]) load(ctx context.Context, r *reading, into *V) hit {
+	h := op.method.get(ctx, &op.address, r, into)
+	if h.tier == 0 {
+		return hit{}
+	}
+	now := r.now
+	if !h.atOnce {
+		now = op.method.storage.Now()
+	}
+	age := max(0, now.Sub(h.at))
+	trueAge, ok := op.protocol.Usable(into, age)
+	if !ok {
+		return hit{}
+	}
+	h.at = h.at.Add(-min(max(0, trueAge-age), storage.MaxRetention+time.Hour))
+	return h
+}
+
+func (op *adapterOp[K, V]) checkSample(s *storage.Sample) {
+	parts := op.protocol.KeyParts()
+	if parts == nil && op.typed {
+		parts = op.method.keyParts(op.key)
+	}
+	op.method.table.CheckSample(s, parts, &op.address)
+}
+
+func (op *adapterOp[K, V]) detach() { op.protocol.Detach() }
+
+func (op *adapterOp[K, V]) discard() { op.protocol.Discard() }
