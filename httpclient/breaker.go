@@ -12,8 +12,8 @@ import (
 type BreakerOptions struct {
 	// Breaker configures each host's breaker.
 	Breaker *breaker.Options
-	// MaxHosts bounds the number of breakers. Past it, the host that was used
-	// longest ago starts afresh. The default is 1024.
+	// MaxHosts bounds the number of breakers. Past it, a host that has not been
+	// used lately starts afresh. The default is 1024.
 	MaxHosts int
 }
 
@@ -72,7 +72,7 @@ type judgedResponse struct{ Response *http.Response }
 func (j judgedResponse) Error() string { return j.Response.Status }
 
 // Breaker returns the breaker of a host, spelled as in [net/url.URL.Host].
-func (t *BreakerTransport) Breaker(host string) *breaker.Breaker { return t.hosts.breaker(host) }
+func (t *BreakerTransport) Breaker(host string) *breaker.Breaker { return t.hosts.get(host).breaker }
 
 // CloseIdleConnections calls the inner transport's method of that name, if any.
 func (t *BreakerTransport) CloseIdleConnections() { closeIdle(t.next) }

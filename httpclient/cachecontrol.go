@@ -8,23 +8,24 @@ import (
 	"time"
 )
 
-// forever stands for no limit on age.
+// forever stands for no limit on age, and for a directive that is absent.
 const forever = time.Duration(math.MaxInt64)
 
-// cacheControl holds the directives of RFC 9111 and RFC 5861 that bear on a
-// fallback.
+// maxDelta is what RFC 9111 has a cache use for a number of seconds that is too large.
+const maxDelta = 1 << 31 * time.Second
+
+// cacheControl holds the directives of RFC 9111 and RFC 5861 that bear on a fallback.
 type cacheControl struct {
 	noStore, noCache, private       bool
 	mustRevalidate, proxyRevalidate bool
 	// These are forever when absent.
-	maxAge, sMaxAge, staleIfError time.Duration
-	// withheld lists the headers named by no-cache="..." and private="...", forms
-	// that apply to those headers alone.
+	maxAge, sMaxAge, staleIfError, maxStale, minFresh time.Duration
+	// withheld lists the headers named by no-cache="..." and private="...", forms that apply to those headers alone.
 	withheld []string
 }
 
 func parseCacheControl(values []string) cacheControl {
-	cc := cacheControl{maxAge: forever, sMaxAge: forever, staleIfError: forever}
+	cc := cacheControl{maxAge: forever, sMaxAge: forever, staleIfError: forever, maxStale: forever, minFresh: forever}
 	for directive := range listItems(values) {
 		name, arg, _ := strings.Cut(directive, "=")
 		name, arg = strings.ToLower(strings.TrimSpace(name)), strings.Trim(arg, "\" \t")
@@ -49,36 +50,20 @@ func parseCacheControl(values []string) cacheControl {
 			cc.sMaxAge = min(cc.sMaxAge, seconds(arg))
 		case "stale-if-error":
 			cc.staleIfError = min(cc.staleIfError, seconds(arg))
+		case "min-fresh":
+			cc.minFresh = min(cc.minFresh, seconds(arg))
+		case "max-stale":
+			if arg == "" {
+				cc.maxStale = min(cc.maxStale, maxDelta)
+			} else {
+				cc.maxStale = min(cc.maxStale, seconds(arg))
+			}
 		}
 	}
 	return cc
 }
 
-// ageLimit returns the age from which a response may no longer be served.
-func (cc *cacheControl) ageLimit(shared, ignoreNoStore bool) time.Duration {
-	var fresh time.Duration
-	hasSMaxAge := shared && cc.sMaxAge != forever
-	if hasSMaxAge {
-		fresh = cc.sMaxAge
-	} else if cc.maxAge != forever {
-		fresh = cc.maxAge
-	}
-	if !ignoreNoStore {
-		if cc.noStore || cc.noCache {
-			return 0
-		}
-		if cc.mustRevalidate || hasSMaxAge || shared && cc.proxyRevalidate {
-			return fresh
-		}
-	}
-	if cc.staleIfError != forever {
-		return fresh + cc.staleIfError
-	}
-	return forever
-}
-
-// seconds parses delta-seconds. What is malformed counts as zero, the strictest
-// reading, and what is too large as the largest value.
+// seconds parses delta-seconds. What is malformed counts as zero, and what is too large as the largest value.
 func seconds(s string) time.Duration {
 	n, _ := strconv.ParseUint(s, 10, 31)
 	return time.Duration(n) * time.Second

@@ -2,69 +2,81 @@ package httpclient
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"net/http"
-	"net/url"
 	"sync"
 	"time"
 
-	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/internal/adapter"
-	"github.com/lastgood/lastgood/internal/classify"
 	"github.com/lastgood/lastgood/middleware"
 )
 
-type answer = adapter.Answer[httpResponse]
+type answer = middleware.Answer[httpResponse]
 
-// call is one read on its way through the engine. It implements adapter.Call.
+// call is one read on its way through the engine. It implements middleware.Call.
 type call struct {
-	t           *Transport
-	req         *http.Request
-	reqBody     []byte
-	key         []byte // its spare capacity holds the stored form of the header
-	resourceEnd int
-	target      target // as it was keyed
-	detached    bool
+	// These do not change while the engine has the call.
+	t       *Transport
+	host    *host
+	ctx     context.Context // the caller's
+	asked   request
+	graphQL bool
+	key     middleware.Request[struct{}]
+	scratch []byte // backs key; its spare room holds the stored form of the header
 
-	*exchange // nil until Fetch
+	req      *http.Request
+	detached bool
 
-	// The last stored header that was parsed, so that it is parsed once.
+	fetchState
+
+	// The last stored header that Usable parsed, so that it is parsed once.
 	storedText   string
 	storedHeader http.Header
 }
 
-var calls = sync.Pool{New: func() any { return &call{key: make([]byte, 0, 1<<10)} }}
+// fetchState belongs to Fetch, which may run while Usable does.
+type fetchState struct {
+	*exchange // nil until Fetch
+	attempt   *middleware.Attempt[httpResponse]
+	entry     *middleware.Entry[httpResponse] // see storedEntry
+	keyHash   uint64
+	lastForm  form   // by the key's memo
+	serial    uint64 // see notFoundWatch.noteAlive
+	baggage   string // that the inner transport added
+	savesLate bool   // the response's body still needs the call
+}
+
+var calls = sync.Pool{New: func() any { return &call{scratch: make([]byte, 0, 2<<10)} }}
 
 func newCall(t *Transport, req *http.Request, body []byte) *call {
 	c := calls.Get().(*call)
-	c.t, c.req, c.reqBody, c.target = t, req, body, targetOf(req, body)
-	c.key = appendResource(c.key, methodOf(req), req, body)
-	c.resourceEnd = len(c.key)
-	c.key = t.keyer.appendVariant(c.key, req)
+	c.t, c.req, c.ctx, c.host = t, req, req.Context(), t.hosts.get(req.URL.Host)
+	k, asked := t.keyer, &c.asked
+	asked.copyFrom(req, body, &k.rules)
+
+	key := k.appendResource(c.scratch, asked.method, asked.host, &asked.url, body)
+	resourceEnd := len(key)
+	key = k.appendVariant(key, asked)
+	variantEnd := len(key)
+	key = k.appendCredential(key, asked)
+	c.scratch = key
+	c.key.Resource, c.key.Variant, c.key.Credential = key[:resourceEnd], key[resourceEnd:variantEnd], key[variantEnd:]
+	c.key.Breaker = c.host.breaker
 	return c
 }
 
 // recycle ends a call that the engine has returned from.
 func (c *call) recycle() {
-	if !c.detached {
-		*c = call{key: c.key[:0]}
+	if !c.detached && !c.savesLate {
+		*c = call{scratch: c.scratch[:0], asked: c.asked.emptied()}
 		calls.Put(c)
 	}
 }
 
-func (c *call) AppendKey(dst []byte) ([]byte, int) {
-	return append(dst, c.key...), len(dst) + c.resourceEnd
-}
-
-func (c *call) KeyParts() map[string]string { return c.t.keyer.parts(c.req, c.reqBody) }
-
-func (c *call) Breaker() *breaker.Breaker { return c.t.hosts.breaker(c.req.URL.Host) }
+func (c *call) KeyParts() map[string]string { return c.t.keyer.parts(&c.asked) }
 
 // Detach copies the request, which the caller may change once it has its answer.
 func (c *call) Detach() {
-	c.req, c.detached = c.req.Clone(c.req.Context()), true
+	c.req, c.detached = c.req.Clone(c.ctx), true
 	c.req.Cancel = nil //nolint:staticcheck // http.Client still sets it for its Timeout
 }
 
@@ -72,30 +84,37 @@ func (c *call) Discard() {
 	if c.exchange == nil || c.resp == nil {
 		return
 	}
-	resp := c.resp
-	if live, ok := resp.Body.(*liveBody); ok {
+	if live, ok := c.resp.Body.(*liveBody); ok {
 		go live.drain()
 		return
 	}
-	_ = resp.Body.Close()
+	_ = c.resp.Body.Close()
 }
 
-func (c *call) Usable(stored httpResponse, age time.Duration) bool {
-	asked := parseCacheControl(c.req.Header["Cache-Control"])
-	if asked.noCache || age > asked.staleIfError {
-		return false
-	}
-	// The response's directives are judged now, so that a change of options covers
-	// what is already stored.
-	h := c.headerOf(&stored)
-	cc := parseCacheControl(h["Cache-Control"])
-	if age >= c.t.ageLimit(&cc, h) {
-		if age < cc.ageLimit(!c.t.keyer.perUser, true)-upstreamAge(h) {
-			c.t.engine.Skip(skipCacheControl.Reason, skipCacheControl.Advice)
+// Usable judges the stored response's directives now, so that a change of options covers what is already stored.
+func (c *call) Usable(stored *httpResponse, age time.Duration) (time.Duration, bool) {
+	t, h := c.t, c.headerOf(stored)
+	age += ageHeader(h)
+	fresh := t.freshnessOf(h, age)
+	if age >= fresh.ageLimit(t.opts.IgnoreNoStore) {
+		if age < fresh.ageLimit(true) {
+			t.engine.Skip(skipCacheControl)
 		}
-		return false
+		return age, false
 	}
-	return bytes.Equal(stored.Vary, c.t.keyer.varyHash(c.req, h["Vary"]))
+	if values := c.asked.header("Cache-Control"); values != nil {
+		if asked := parseCacheControl(values); !fresh.satisfies(&asked, age) {
+			return age, false
+		}
+	}
+	return age, c.matchesVary(stored.Vary, h["Vary"]) && !c.host.notFound.hides(c.resourceHash)
+}
+
+// matchesVary reports whether the request agrees with the stored response's in what the key leaves out.
+func (c *call) matchesVary(stored []byte, vary []string) bool {
+	k := c.t.keyer
+	return bytes.Equal(stored, k.varyHash(&c.asked, vary, "")) ||
+		bytes.Equal(stored, k.varyHash(&c.asked, vary, contextBaggage(c.ctx)))
 }
 
 func (c *call) headerOf(stored *httpResponse) http.Header {
@@ -105,129 +124,26 @@ func (c *call) headerOf(stored *httpResponse) http.Header {
 	return c.storedHeader
 }
 
-func (c *call) Fetch(ctx context.Context, timeout time.Duration) answer {
-	c.exchange = new(exchange)
-	if err := c.send(ctx, c.t.next, c.req, c.reqBody, timeout); err != nil {
-		return failure(err)
+func (c *call) Fetch(ctx context.Context, attempt *middleware.Attempt[httpResponse]) answer {
+	c.exchange, c.attempt, c.keyHash = &exchange{fetchCtx: ctx}, attempt, attempt.KeyHash()
+	c.serial = c.host.notFound.serial.Load()
+	var a answer
+	if err := c.send(); err != nil {
+		a = c.t.failure(err)
+	} else {
+		a = c.receive()
 	}
-	if timeout == 0 { // the mode is off: hold nothing back
-		c.leaveLive(c.resp.Body)
-		if outcome := statusOutcome(c.resp); outcome != classify.Good {
-			return answer{Err: &StatusError{c.resp.StatusCode}, Outcome: outcome}
-		}
-		return answer{Outcome: classify.Good, Effect: adapter.Keep}
+	if a.Outcome != middleware.OutcomeGood {
+		c.t.comparisons.waitFor(ctx, c.keyHash)
 	}
-	return c.judge(ctx)
+	c.attempt = nil
+	return a
 }
 
-// failure is the answer for a request that got no response. The error may carry
-// the status of another server, such as one that refused a token, or an inner
-// transport's mark; that forbids a fallback, but says nothing about whether the
-// resource is gone.
-func failure(err error) answer {
-	outcome := classify.Outcome(middleware.Classify(&url.Error{Err: err}))
-	if outcome == classify.Gone {
-		outcome = classify.Rejected
+// storedEntry returns the handle on the call's stored answer, or nil if nothing can be stored for it.
+func (c *call) storedEntry() *middleware.Entry[httpResponse] {
+	if c.entry == nil && c.attempt != nil {
+		c.entry = c.attempt.Entry()
 	}
-	return answer{Err: err, Outcome: outcome}
-}
-
-// judge reads as much of the response as is needed to tell what it means.
-func (c *call) judge(ctx context.Context) answer {
-	t, resp := c.t, c.resp
-	outcome := statusOutcome(resp)
-	cc := parseCacheControl(resp.Header["Cache-Control"])
-	var unsaved *skip
-	if outcome == classify.Good {
-		unsaved = c.screen(&cc)
-	}
-
-	var body []byte
-	var err error
-	toSave := outcome == classify.Good && unsaved == nil && resp.StatusCode != http.StatusNotModified
-	toClassify := t.opts.Classify != nil && !isStream(resp) && resp.StatusCode >= http.StatusOK
-	switch {
-	case toSave || toClassify:
-		body, err = c.readAhead(t.opts.MaxBodyBytes, t.opts.MaxBodyTime)
-	case c.lift() || outcome != classify.Good:
-		c.leaveLive(resp.Body)
-	default:
-		err = errTimeout
-	}
-	if t.opts.Classify != nil {
-		if verdict := classify.Outcome(t.opts.Classify(resp, body)); verdict != classify.Unknown {
-			if outcome != classify.Good {
-				unsaved = skipStatus
-			}
-			outcome = verdict
-		}
-	}
-
-	switch {
-	case outcome != classify.Good:
-		return answer{Err: &StatusError{resp.StatusCode}, Outcome: outcome}
-	case errors.Is(err, errQuiet):
-		// With nothing stored the caller gets the response, and can wait on.
-		return answer{Err: errTimeout, Outcome: classify.Outage}
-	case errors.Is(err, errTooLarge):
-		unsaved = cmp.Or(unsaved, skipSize)
-	case errors.Is(err, errTooSlow):
-		unsaved = cmp.Or(unsaved, skipSlow)
-	case err != nil:
-		return answer{Err: c.abort(err), Outcome: classify.Outage}
-	case unsaved != nil:
-	case resp.StatusCode == http.StatusNotModified:
-		return c.renew(ctx)
-	case len(resp.Trailer) > 0:
-		unsaved = skipTrailer
-	case !vouchedFor(resp, body):
-		unsaved = skipUndelimited
-	}
-	if unsaved != nil {
-		return answer{Outcome: classify.Good, Effect: unsaved.effect, Unsaved: &unsaved.Unsaved}
-	}
-	return answer{Outcome: classify.Good, Value: httpResponse{
-		Status: int16(resp.StatusCode),
-		Header: borrow(appendHeader(c.key[len(c.key):], resp.Header, t.saved, cc.withheld)),
-		Body:   borrow(body),
-		Vary:   t.keyer.varyHash(c.req, resp.Header["Vary"]),
-	}}
-}
-
-func statusOutcome(resp *http.Response) classify.Outcome {
-	switch outcome := classify.Status(resp.StatusCode, resp.Header); {
-	case savedStatus(resp.StatusCode), resp.StatusCode == http.StatusNotModified:
-		return classify.Good
-	case outcome == classify.Unknown:
-		return classify.Outage
-	default:
-		return outcome
-	}
-}
-
-// screen says why a good response cannot be saved, if its head already shows it.
-func (c *call) screen(cc *cacheControl) *skip {
-	resp := c.resp
-	switch {
-	case !savedStatus(resp.StatusCode) && resp.StatusCode != http.StatusNotModified:
-		return skipStatus
-	case isStream(resp):
-		return skipStream
-	case diverted(c.req, resp.Request):
-		return skipDiverted
-	}
-	if what := c.t.keyer.unseen(c.req, c.target, c.key[c.resourceEnd:], resp.Request); what != "" {
-		return skipUnseen(what)
-	}
-	return c.t.forbidden(c.req, resp.Header, cc)
-}
-
-// renew answers a 304: if it confirms the stored response, that is saved anew.
-func (c *call) renew(ctx context.Context) answer {
-	stored, ok := c.t.engine.Stored(ctx, c)
-	h := stored.header()
-	if !ok || !confirms(c.req, c.resp.Header, h) || !bytes.Equal(stored.Vary, c.t.keyer.varyHash(c.req, h["Vary"])) {
-		return answer{Outcome: classify.Good, Effect: adapter.Keep}
-	}
-	return answer{Outcome: classify.Good, Value: stored}
+	return c.entry
 }

@@ -1,134 +1,115 @@
 package httpclient
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"time"
 )
 
-// errTimeout is the error of a request that outlasted the call's timeout.
-var errTimeout error = timeoutError{}
-
-type timeoutError struct{}
-
-func (timeoutError) Error() string {
-	return "httpclient: the backend did not answer within the timeout"
-}
-func (timeoutError) Timeout() bool   { return true }
-func (timeoutError) Temporary() bool { return true }
-func (timeoutError) Unwrap() error   { return context.DeadlineExceeded }
-
-// exchange is one request to the backend and its response. The timeout is a
-// timer rather than a deadline on the context, so that it can be lifted for a
-// body that the caller goes on reading.
+// exchange is one request to the backend and its response. It lives as long as the response's body.
 type exchange struct {
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	timer    *time.Timer // nil once lifted
-	deadline time.Time
-
-	resp   *http.Response
-	ahead  readAhead
-	memory memoryBody
+	fetchCtx context.Context
+	sent     http.Request
+	resp     *http.Response
+	ahead    readAhead
+	filling  <-chan error // set if reading ahead was left running
+	memory   memoryBody
 }
 
-// send makes the request. If it succeeds, end the exchange with readAhead,
-// leaveLive or abort.
-func (x *exchange) send(ctx context.Context, next http.RoundTripper, req *http.Request, body []byte, timeout time.Duration) error {
-	x.ctx, x.cancel = context.WithCancelCause(ctx)
-	if timeout > 0 {
-		x.deadline = time.Now().Add(timeout)
-		x.timer = time.AfterFunc(timeout, x.expire)
-	}
-	out := req.WithContext(x.ctx)
-	if body != nil {
-		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-		out.Body, _ = out.GetBody()
-	}
-	resp, err := next.RoundTrip(out) //nolint:bodyclose // the exchange owns it
-	if err == nil && resp == nil {
-		err = errors.New("httpclient: the inner transport returned neither a response nor an error")
-	}
+// send makes the request. If it succeeds, end the exchange with a whole readAhead, passOn or abort.
+func (c *call) send() error {
+	c.sent = *c.req.WithContext(c.fetchCtx)
+	setBody(&c.sent, c.asked.body)
+	resp, err := c.t.next.RoundTrip(&c.sent) //nolint:bodyclose // the exchange owns it
 	if err != nil {
-		return x.abort(err)
+		return err
+	}
+	if resp == nil {
+		return errors.New("httpclient: the inner transport returned neither a response nor an error")
 	}
 	if resp.Body == nil {
 		resp.Body = http.NoBody
 	}
-	x.resp = resp
+	c.resp, c.ahead.source = resp, resp.Body
 	return nil
 }
 
-// expire is the timeout.
-func (x *exchange) expire() {
-	if !x.ahead.interrupt() {
-		x.cancel(errTimeout)
-	}
-}
-
-// lift stops the timeout, and reports false if it has struck already.
-func (x *exchange) lift() bool {
-	timer := x.timer
-	x.timer = nil
-	return timer == nil || timer.Stop()
-}
-
-// abort ends the exchange with no response, and returns the error to report.
-func (x *exchange) abort(err error) error {
-	if x.lift(); errors.Is(context.Cause(x.ctx), errTimeout) {
-		err = errTimeout // transports word a cancellation in many ways
-	}
-	x.cancel(nil)
-	if x.resp != nil {
-		_ = x.resp.Body.Close()
-		x.resp = nil
-	}
-	return err
-}
-
-// leaveLive lets the caller read the body from r, with no timeout of ours.
-func (x *exchange) leaveLive(r io.Reader) {
-	x.lift()
-	// An upgraded connection no longer depends on the context, and must stay writable.
-	if r == http.NoBody || x.resp.StatusCode == http.StatusSwitchingProtocols {
-		x.cancel(nil)
-		return
-	}
-	x.resp.Body = &liveBody{r: r, closer: x.resp.Body, release: x.cancel}
-}
-
-// readAhead returns the whole body if it can be read within the caps. Whatever
-// the error, the response's Body then gives what the backend's would have.
-func (x *exchange) readAhead(maxBytes int, maxTime time.Duration) ([]byte, error) {
-	r := &x.ahead
-	r.body, r.length, r.maxBytes, r.maxTime, r.deadline = x.resp.Body, x.resp.ContentLength, maxBytes, maxTime, x.deadline
-	if r.length > int64(maxBytes) {
-		x.leaveLive(r.body)
-		return nil, errTooLarge
-	}
-	var err error
-	if r.length >= 0 {
-		r.buf = getBuffer(int(r.length) + 1) // room to see the end
-		err = r.fill()
-	} else {
-		r.buf = getBuffer(8 << 10)
-		var whole io.Reader
-		if whole, err = r.fillOrAbandon(); whole != nil {
-			x.leaveLive(whole)
-			return nil, err
-		}
-	}
-	if err != nil {
-		x.leaveLive(r.replay(0, err))
+// readAhead returns the whole body if it can be read within the limits, and then gives it to the response too.
+func (c *call) readAhead(maxBytes int) ([]byte, error) {
+	r := &c.ahead
+	r.ctx, r.length, r.budget = c.fetchCtx, c.resp.ContentLength, &c.t.budget
+	r.maxBytes, r.maxTime = maxBytes, c.t.opts.MaxBodyTime
+	if err := r.start(); err != nil {
 		return nil, err
 	}
-	x.lift()
-	_ = x.resp.Body.Close()
-	x.cancel(nil)
-	x.memory.unread, x.memory.pooled = borrow(*r.buf), r.buf
-	x.resp.Body = &x.memory
-	return *r.buf, nil
+	// A body with no length may be a stream that has nothing to say yet. Waiting for that in a way that can be given up
+	// takes a goroutine, which a key that has had a whole body before can do without.
+	var err error
+	if r.length >= 0 || c.lastForm != formUnknown && c.resp.StatusCode < http.StatusMultipleChoices {
+		err = r.fill()
+	} else {
+		err = c.fillUnlessQuiet()
+	}
+	if err != nil {
+		return nil, err
+	}
+	_ = r.source.Close()
+	c.memory.unread, c.memory.pooled = borrow(r.buf.bytes), r.buf
+	c.resp.Body, r.buf = &c.memory, nil
+	return c.memory.pooled.bytes, nil
 }
+
+// fillUnlessQuiet is fill, but gives up on a body that has gone quiet, and leaves the request alive. If an answer is
+// stored, the body is no stream but has stalled, and the engine will cut the call.
+func (c *call) fillUnlessQuiet() error {
+	done := c.ahead.fillInBackground()
+	timer := time.NewTimer(c.ahead.patience())
+	defer timer.Stop()
+	select {
+	case err := <-done:
+		return err
+	case <-timer.C:
+	}
+	if c.resp.StatusCode < http.StatusMultipleChoices {
+		if _, err := c.storedForm(); err == nil {
+			return <-done
+		}
+	}
+	c.ahead.abandon()
+	c.filling = done
+	return errTooSlow
+}
+
+// passOn lets the caller read the body as it arrives, with no timeout but its own. readErr is why reading ahead stopped,
+// if it did. It returns nil and ends the exchange if the engine has cut the call already.
+func (c *call) passOn(readErr error) *liveBody {
+	stream, ok := c.attempt.Stream()
+	if !ok {
+		c.abort()
+		return nil
+	}
+	live := &liveBody{readAhead: &c.ahead, release: stream.Close, filling: c.filling}
+	if readErr != nil && !isLimit(readErr) {
+		live.ended = readErr
+	}
+	c.resp.Body = live
+	return live
+}
+
+// needsContext reports whether the response's body can be read only while the request's context lasts. An upgraded
+// connection does not depend on it, and must stay writable.
+func (x *exchange) needsContext() bool {
+	return x.resp != nil && x.resp.Body != http.NoBody && x.resp.Body != &x.memory &&
+		x.resp.StatusCode != http.StatusSwitchingProtocols
+}
+
+// abort ends the exchange with no response.
+func (x *exchange) abort() {
+	_ = (&liveBody{readAhead: &x.ahead, release: func() {}, filling: x.filling}).Close()
+	x.resp = nil
+}
+
+// cutError is the error of an exchange that the engine or the caller has ended.
+func (x *exchange) cutError() error { return cmp.Or(x.fetchCtx.Err(), context.DeadlineExceeded) }

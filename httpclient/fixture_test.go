@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
+	"github.com/lastgood/lastgood/store"
 )
 
 type userKey struct{}
@@ -36,6 +38,8 @@ type setup struct {
 	http2   bool
 	// offline calls the handler without a socket, for tests in fake time.
 	offline bool
+	lru     bool        // turns the LRU tier on
+	store   store.Store // a new one by default
 	opts    httpclient.Options
 	inner   func(http.RoundTripper) http.RoundTripper
 }
@@ -85,8 +89,15 @@ func newFixture(t *testing.T, s setup) *fixture {
 	if s.perUser {
 		scope = perUser()
 	}
+	options := middleware.Options{Logger: slog.New(slog.NewTextHandler(&f.log, nil))}
+	if s.lru || os.Getenv("LASTGOOD_TEST_LRU") != "" {
+		options.MemoryBytes = 16 << 20
+	}
+	if s.store == nil {
+		s.store = memstore.New()
+	}
 	var err error
-	f.cache, err = middleware.New(memstore.New(), &middleware.Options{MemoryBytes: 16 << 20, Logger: slog.New(slog.NewTextHandler(&f.log, nil))})
+	f.cache, err = middleware.New(s.store, &options)
 	if err != nil {
 		t.Fatal(err)
 	}

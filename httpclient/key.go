@@ -1,62 +1,35 @@
 package httpclient
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 )
 
-// unkeyedHeaders are the request headers that cannot change whose answer it is.
-// Every other header is in the key: internal APIs send API keys and tenants in
-// headers of their own, without Vary, and an unknown header must cost a miss
-// rather than a leak. Changing this list orphans stored answers.
-var unkeyedHeaders = []string{
-	// Tracing and request ids.
-	"Traceparent", "Tracestate", "B3", "X-B3-Traceid", "X-B3-Spanid", "X-B3-Parentspanid", "X-B3-Sampled", "X-B3-Flags",
-	"Uber-Trace-Id", "X-Amzn-Trace-Id", "X-Cloud-Trace-Context", "Sentry-Trace",
-	"X-Datadog-Trace-Id", "X-Datadog-Parent-Id", "X-Datadog-Sampling-Priority", "X-Datadog-Tags",
-	"X-Request-Id", "Request-Id", "X-Correlation-Id",
-	"User-Agent", "Date",
-	// Hop by hop.
-	"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Content-Length",
-	// Validators and cache directives. If-Match and If-Unmodified-Since stay in
-	// the key, since they ask for one version and no other.
-	"If-None-Match", "If-Modified-Since", "Cache-Control", "Pragma",
-}
-
-// credentialHeaders make a request personal enough for a private response.
-var credentialHeaders = []string{"Authorization", "Cookie", "X-Api-Key"}
-
-type headerSet map[string]bool
-
-func newHeaderSet(lists ...[]string) headerSet {
-	set := headerSet{}
-	for _, name := range slices.Concat(lists...) {
-		set[http.CanonicalHeaderKey(name)] = true
-	}
-	return set
-}
-
 // keyer turns requests into keys. The bytes are part of the stored format.
 type keyer struct {
-	perUser bool
-	unkeyed headerSet
+	perUser          bool
+	ignoreSignatures bool
+	ignoredCookies   []string
+	ignoredQuery     []string
+	rules            headerRules
 }
 
-func newKeyer(perUser bool, ignored []string) keyer {
-	var replacedByUser []string
-	if perUser {
-		replacedByUser = []string{"Authorization", "Cookie"}
+func newKeyer(perUser bool, o *Options) *keyer {
+	k := &keyer{
+		perUser: perUser, ignoreSignatures: o.IgnoreSignatures,
+		ignoredCookies: slices.Clone(o.IgnoreCookies), ignoredQuery: slices.Clone(o.IgnoreQuery),
 	}
-	return keyer{perUser, newHeaderSet(unkeyedHeaders, ignored, replacedByUser)}
+	k.rules.saved, k.rules.unkeyed = newHeaderSet(o.SaveHeaders), newHeaderSet(unkeyedHeaders, o.IgnoreHeaders)
+	if perUser {
+		k.rules.unkeyed = newHeaderSet(unkeyedHeaders, o.IgnoreHeaders, replacedByUser)
+	}
+	return k
 }
-
-func (k *keyer) keyed(name string) bool { return !k.unkeyed[http.CanonicalHeaderKey(name)] }
 
 func appendPart[T string | []byte](dst []byte, part T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(part))), part...)
@@ -70,122 +43,215 @@ func appendValues(dst []byte, values []string) []byte {
 	return dst
 }
 
-// appendResource appends what is asked for. The Host header is there beside the
-// URL's host because behind a reverse proxy it names the tenant.
-func appendResource(dst []byte, method string, req *http.Request, body []byte) []byte {
-	u := req.URL
-	for _, part := range [...]string{method, u.Scheme, u.Host, cmp.Or(req.Host, u.Host), u.Opaque, cmp.Or(u.EscapedPath(), "/"), u.RawQuery} {
+// appendResource appends what is asked for. The Host header is there beside the URL's host because behind a reverse
+// proxy it names the tenant. A HEAD asks about the resource of a GET.
+func (k *keyer) appendResource(dst []byte, method, host string, u *url.URL, body []byte) []byte {
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	path := cmp.Or(u.EscapedPath(), "/")
+	for _, part := range [...]string{method, u.Scheme, u.Host, cmp.Or(host, u.Host), u.Opaque, path, k.query(u)} {
 		dst = appendPart(dst, part)
 	}
 	return appendPart(dst, body)
 }
 
+// query returns the URL's query without the ignored parameters.
+func (k *keyer) query(u *url.URL) string {
+	if len(k.ignoredQuery) == 0 {
+		return u.RawQuery
+	}
+	return withoutPairs(u.RawQuery, "&", func(escaped string) bool {
+		name, err := url.QueryUnescape(escaped)
+		return err == nil && slices.Contains(k.ignoredQuery, name)
+	})
+}
+
 // appendVariant appends who asks, and for which form of the resource.
-func (k *keyer) appendVariant(dst []byte, req *http.Request) []byte {
-	dst = appendPart(dst, k.userinfo(req))
-	type field struct {
-		name   string
-		values []string
-	}
-	fields := make([]field, 0, 16)
-	for name, values := range req.Header {
-		if len(values) > 0 && k.keyed(name) {
-			fields = append(fields, field{name, values})
+func (k *keyer) appendVariant(dst []byte, r *request) []byte {
+	dst = appendPart(dst, k.userinfo(r))
+	for i := range r.fields {
+		f := &r.fields[i]
+		if values := k.keyedValues(f); len(values) > 0 {
+			dst = appendValues(appendPart(dst, f.name), values)
 		}
-	}
-	slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
-	for _, f := range fields {
-		dst = appendValues(appendPart(dst, f.name), f.values)
 	}
 	return dst
 }
 
-// userinfo returns the URL's credentials, which are keyed as Authorization is.
-func (k *keyer) userinfo(req *http.Request) string {
-	if req.URL.User == nil || k.unkeyed["Authorization"] {
-		return ""
-	}
-	return req.URL.User.String()
-}
-
-func (k *keyer) hasCredential(req *http.Request) bool {
-	return k.userinfo(req) != "" || slices.ContainsFunc(credentialHeaders, func(name string) bool {
-		return req.Header.Get(name) != "" && k.keyed(name)
-	})
-}
-
-// parts names the parts of a request's key.
-func (k *keyer) parts(req *http.Request, body []byte) map[string]string {
-	parts := map[string]string{"URL host": req.URL.Host + " " + req.Host, "URL path": req.URL.Path}
-	for name, values := range req.URL.Query() {
-		parts["query parameter "+name] = strings.Join(values, "\n")
-	}
-	for name, values := range req.Header {
-		if k.keyed(name) {
-			parts["header "+name] = strings.Join(values, "\n")
+// keyedValues returns what the key holds of a header.
+func (k *keyer) keyedValues(f *field) []string {
+	switch {
+	case !f.keyed:
+		return nil
+	case f.canonical == "Cookie" && len(k.ignoredCookies) > 0:
+		return eachWithoutPairs(f.values, ";", func(name string) bool { return slices.Contains(k.ignoredCookies, name) })
+	case f.canonical == "Baggage":
+		return eachWithoutPairs(f.values, ",", isTraceBaggage)
+	case f.canonical == "Authorization" && k.ignoreSignatures && len(f.values) == 1:
+		if signer := awsSigner(f.values[0]); signer != "" {
+			return []string{signer}
 		}
 	}
-	if len(body) > 0 {
-		parts["request body"] = string(body)
+	return f.values
+}
+
+// withoutPairs removes the name=value pairs with certain names from a list, and leaves the other bytes as they are.
+func withoutPairs(list, separator string, ignored func(name string) bool) string {
+	pairs := strings.Split(list, separator)
+	kept := slices.DeleteFunc(pairs, func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return ignored(strings.TrimSpace(name))
+	})
+	if len(kept) == len(pairs) {
+		return list
+	}
+	return strings.TrimSpace(strings.Join(kept, separator))
+}
+
+func eachWithoutPairs(lists []string, separator string, ignored func(name string) bool) []string {
+	var kept []string
+	for _, list := range lists {
+		if rest := withoutPairs(list, separator, ignored); rest != "" || list == "" {
+			kept = append(kept, rest)
+		}
+	}
+	return kept
+}
+
+// isTraceBaggage reports whether a member of Baggage belongs to a tracer. Any other may name a tenant.
+func isTraceBaggage(name string) bool { return strings.HasPrefix(name, "sentry-") }
+
+// awsSigner returns what stays the same in an Authorization header of AWS Signature Version 4: the algorithm, the
+// access key's id, the region and the service. It returns "" for any other header.
+func awsSigner(authorization string) string {
+	if !strings.HasPrefix(authorization, "AWS4-") {
+		return ""
+	}
+	credential, _, _ := strings.Cut(authorization, ",")
+	scope := strings.Split(credential, "/")
+	// The date is followed by the service and a terminator, and in all but the multi-region form by the region.
+	date := len(scope) - 4
+	if strings.HasPrefix(authorization, "AWS4-ECDSA-") {
+		date++
+	}
+	if date < 1 || scope[len(scope)-1] != "aws4_request" {
+		return ""
+	}
+	return strings.Join(slices.Delete(scope, date, date+1), "/")
+}
+
+// userinfo returns the URL's credentials, which are keyed as Authorization is.
+func (k *keyer) userinfo(r *request) string {
+	if r.url.User == nil || k.rules.unkeyed["Authorization"] {
+		return ""
+	}
+	return r.url.User.String()
+}
+
+// appendCredential appends whom the backend would throttle: the host, and the credentials that are in the key.
+func (k *keyer) appendCredential(dst []byte, r *request) []byte {
+	dst = appendPart(appendPart(appendPart(dst, r.url.Host), r.host), k.userinfo(r))
+	for i := range r.fields {
+		if f := &r.fields[i]; f.credential {
+			dst = appendValues(dst, k.keyedValues(f))
+		}
+	}
+	return dst
+}
+
+// credentials reports whether a request has a credential that is in its key, and whether it has one that is not.
+func (k *keyer) credentials(r *request) (keyed, unkeyed bool) {
+	if r.url.User != nil {
+		keyed = k.userinfo(r) != ""
+		unkeyed = !keyed
+	}
+	for i := range r.fields {
+		if f := &r.fields[i]; f.credential && f.values[0] != "" {
+			values := k.keyedValues(f)
+			keyed = keyed || len(values) > 0
+			// Under PerUser the cookies that are left out are the session.
+			lostSession := k.perUser && f.canonical == "Cookie" && !slices.Equal(values, f.values)
+			unkeyed = unkeyed || !f.keyed || lostSession
+		}
+	}
+	for name := range r.url.Query() {
+		if k.rules.of(name).credential {
+			ignored := slices.Contains(k.ignoredQuery, name)
+			keyed, unkeyed = keyed || !ignored, unkeyed || ignored
+		}
+	}
+	return keyed, unkeyed
+}
+
+// credentialPart stands for every credential in a key's parts. Readiness advises leaving out the parts that it names,
+// and with a credential left out one caller would be given another's answer.
+const credentialPart = "a credential, which must stay in the key: middleware.PerUser lets answers outlive it"
+
+// parts names the parts of a request's key.
+func (k *keyer) parts(r *request) map[string]string {
+	parts := map[string]string{"URL host": r.url.Host + " " + r.host, "URL path": r.url.Path}
+	var credentials []string
+	add := func(name string, credential bool, values ...string) {
+		if credential && !k.perUser {
+			credentials = append(credentials, values...)
+		} else if len(values) > 0 {
+			parts[name] = strings.Join(values, "\n")
+		}
+	}
+	for name, values := range r.url.Query() {
+		if !slices.Contains(k.ignoredQuery, name) {
+			add("query parameter "+name, k.rules.of(name).credential, values...)
+		}
+	}
+	for i := range r.fields {
+		f := &r.fields[i]
+		if f.canonical != "Cookie" {
+			add("header "+f.name, f.credential, k.keyedValues(f)...)
+			continue
+		}
+		for _, cookie := range (&http.Request{Header: http.Header{"Cookie": k.keyedValues(f)}}).Cookies() {
+			add("cookie "+cookie.Name, true, cookie.Value)
+		}
+	}
+	if len(credentials) > 0 {
+		slices.Sort(credentials)
+		parts[credentialPart] = strings.Join(credentials, "\n")
+	}
+	if len(r.body) > 0 {
+		parts["request body"] = string(r.body)
 	}
 	return parts
 }
 
-// target is the part of a resource that an inner transport might make personal.
-// The URL's host is not in it, since balancers change that.
-type target struct {
-	host, path, query string
-	bodyLength        int64
-}
-
-func targetOf(req *http.Request, body []byte) target {
-	return target{cmp.Or(req.Host, req.URL.Host), req.URL.Path, req.URL.RawQuery, int64(len(body))}
-}
-
-// unseen names something that an inner transport put in the request that it
-// sent, and that should have been in the key. It returns "" if there is nothing.
-// The target and the variant are those of asked before it was sent, since some
-// transports change a request in place.
-func (k *keyer) unseen(asked *http.Request, to target, variant []byte, sent *http.Request) string {
-	if k.perUser || sent == nil || sent.URL == nil {
-		return ""
-	}
-	switch {
-	case sent.URL.RawQuery != to.query:
-		return "the query"
-	case cmp.Or(sent.URL.Path, "/") != cmp.Or(to.path, "/"):
-		return "the path"
-	case sent.Host != "" && sent.Host != to.host && sent.Host != sent.URL.Host:
-		return "the Host"
-	case sent.ContentLength > 0 && sent.ContentLength != to.bodyLength:
-		return "the body"
-	case bytes.Equal(variant, k.appendVariant(make([]byte, 0, 512), sent)):
-		return ""
-	}
-	for _, name := range slices.Sorted(maps.Keys(sent.Header)) {
-		if k.keyed(name) && !slices.Equal(sent.Header[name], asked.Header[name]) {
-			return "the header " + name
-		}
-	}
-	return "the headers"
-}
-
-// varyHash hashes the request headers that Vary names and the key leaves out. It
-// returns nil if there are none. Under PerUser a new token is the same user, so
-// Authorization is never hashed.
-func (k *keyer) varyHash(req *http.Request, vary []string) []byte {
+// varyHash hashes the request headers that Vary names and the key leaves out, and any baggage that an inner transport
+// adds. It returns nil if there is nothing. Under PerUser a new token is the same user, so tokens are never hashed.
+func (k *keyer) varyHash(r *request, vary []string, baggage string) []byte {
 	var buf []byte
 	for name := range listItems(vary) {
-		if k.keyed(name) || k.perUser && strings.EqualFold(name, "Authorization") {
+		rule := k.rules.of(name)
+		// Format 1 hashes Cookie under PerUser, although the key holds it too.
+		userCookie := k.perUser && rule.canonical == "Cookie"
+		if rule.keyed && !userCookie || k.perUser && slices.Contains(replacedByUser, rule.canonical) {
 			continue
 		}
 		buf = appendPart(buf, name)
-		// Keys set directly in the map need not be canonical.
-		for _, sent := range slices.Sorted(maps.Keys(req.Header)) {
-			if strings.EqualFold(sent, name) {
-				buf = appendValues(buf, req.Header[sent])
+		for i := range r.fields {
+			f := &r.fields[i]
+			if f.canonical != rule.canonical {
+				continue
+			}
+			values := f.values
+			if f.keyed {
+				values = k.keyedValues(f)
+			}
+			if len(values) > 0 {
+				buf = appendValues(buf, values)
 			}
 		}
+	}
+	if baggage != "" {
+		buf = appendPart(appendPart(buf, ""), baggage) // no header has an empty name
 	}
 	if buf == nil {
 		return nil

@@ -11,7 +11,6 @@ import (
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/httpclient"
-	"github.com/lastgood/lastgood/middleware"
 )
 
 // neverTrips lets one fixture take many misses.
@@ -72,7 +71,7 @@ func TestUsersShareNothing(t *testing.T) {
 
 	f.down()
 	for _, name := range []string{"ann", "bob"} {
-		if r := f.wantStored(name, user(name), header("Authorization", "rotated")); r.header["Set-Cookie"] != nil {
+		if r := f.wantStored(name, user(name), header("Authorization", "rotated"), header("Cookie", "a=1")); r.header["Set-Cookie"] != nil {
 			t.Errorf("Set-Cookie was replayed: %v", r.header)
 		}
 	}
@@ -193,7 +192,6 @@ func TestOtherRequestsPassThrough(t *testing.T) {
 		f.save("unsaved", e)
 		f.wantMiss(e)
 	}
-	f.want(middleware.Backend, 503, "", send("HEAD", ""))
 	f.save("still closed")
 }
 

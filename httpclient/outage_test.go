@@ -105,7 +105,7 @@ func TestThrottlingKeepsTheAnswerAndTheCircuit(t *testing.T) {
 }
 
 func TestRealAnswersReachTheCaller(t *testing.T) {
-	for status, kept := range map[int]bool{400: true, 401: true, 202: true, 403: false, 404: false, 410: false} {
+	for status, kept := range map[int]bool{400: true, 202: true, 403: false, 404: false, 410: false, 451: false} {
 		t.Run(strconv.Itoa(status), func(t *testing.T) {
 			f := newFixture(t, setup{})
 			f.save("good")
@@ -166,7 +166,7 @@ func TestCancellationIsNotAnOutage(t *testing.T) {
 }
 
 func TestHostsHaveTheirOwnBreakers(t *testing.T) {
-	f := newFixture(t, setup{offline: true, opts: httpclient.Options{MaxHosts: 2}})
+	f := newFixture(t, setup{offline: true, opts: httpclient.Options{MaxHosts: 2, Breaker: &breaker.Options{ConsecutiveFailures: 5}}})
 	host := func(name string) edit { return func(r *http.Request) { r.URL.Host = name } }
 	f.down()
 	for range 5 {

@@ -89,8 +89,8 @@ func TestRequestDirectivesAndAge(t *testing.T) {
 		f.wantLive("good")
 		time.Sleep(time.Minute)
 		f.wantMiss(header("Cache-Control", "no-cache"))
-		f.wantMiss(header("Cache-Control", "stale-if-error=59"))
-		if r := f.wantStored("good", header("Cache-Control", "stale-if-error=200")); r.header.Get("Age") != "160" || r.Age != time.Minute {
+		f.wantMiss(header("Cache-Control", "stale-if-error=159"))
+		if r := f.wantStored("good", header("Cache-Control", "stale-if-error=200")); r.header.Get("Age") != "160" || r.Age != 160*time.Second {
 			t.Errorf("Age header %q, Result.Age %v", r.header.Get("Age"), r.Age)
 		}
 	})
@@ -132,23 +132,6 @@ func TestOnlyPermanentRedirectsAreSaved(t *testing.T) {
 		} else {
 			f.wantMiss()
 		}
-	}
-}
-
-func TestNotModifiedRenewsOnlyItsOwnAnswer(t *testing.T) {
-	for etag, wantAge := range map[string]time.Duration{`"1"`: 0, `"2"`: time.Second} {
-		synctest.Test(t, func(t *testing.T) {
-			f := newFixture(t, setup{offline: true})
-			f.answer(200, "good", "ETag", `"1"`)
-			f.wantLive("good")
-			time.Sleep(time.Second)
-			f.answer(304, "", "ETag", etag)
-			f.want(middleware.Backend, 304, "", header("If-None-Match", etag))
-			f.down()
-			if r := f.wantStored("good", header("If-None-Match", etag)); r.Age != wantAge {
-				t.Errorf("after a 304 for %s the age is %v, want %v", etag, r.Age, wantAge)
-			}
-		})
 	}
 }
 

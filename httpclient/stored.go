@@ -8,20 +8,11 @@ import (
 	"unsafe"
 )
 
-// savedHeaders are the response headers that are stored. Any other may describe
-// the one exchange rather than the resource, or set state in the client.
-var savedHeaders = []string{
-	"Content-Type", "Content-Encoding", "Content-Language", "Content-Location", "Content-Disposition",
-	"Content-Digest", "Repr-Digest", "Content-Md5", "Content-Security-Policy", "X-Content-Type-Options",
-	"Etag", "Last-Modified", "Link", "Location",
-	"Cache-Control", "Expires", "Vary", "Age",
-}
-
 // httpResponse is the stored form of a response. Its name and fields are part of
 // the stored format.
 type httpResponse struct {
 	Status int16
-	// Header is "Name: value\n" lines, sorted by name.
+	// Header is "Name: value\n" lines, sorted by name. If it has Age, that is on top of the engine's age.
 	//
 	// Neither need be UTF-8, so both are stored as blobs. They are strings so that
 	// a fallback can read the engine's bytes without a copy.
@@ -35,18 +26,24 @@ type httpResponse struct {
 // a memoryBody lets go of its text when it gives the buffer back.
 func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// appendHeader appends the stored form of the headers that may be saved.
-func appendHeader(dst []byte, h http.Header, saved headerSet, withheld []string) []byte {
-	names := make([]string, 0, 16)
+// appendHeader appends the stored form of the headers that may be replayed. Date is stored only where it is needed to
+// tell the lifetime that Expires gives.
+func appendHeader(dst []byte, h http.Header, rules *headerRules, cc *cacheControl) []byte {
+	hopByHop := h["Connection"]
+	names := make([]string, 0, 32)
 	for name := range h {
-		if saved[name] && !listHas(withheld, name) {
+		needed := name == "Date" && cc.maxAge == forever && len(h["Expires"]) > 0
+		if needed || rules.of(name).stored && !listHas(cc.withheld, name) && !listHas(hopByHop, name) {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	for _, name := range names {
+		// Only a made-up response can hold the characters that end a name or a line.
+		if strings.IndexByte(name, ':') >= 0 || strings.IndexByte(name, '\n') >= 0 {
+			continue
+		}
 		for _, v := range h[name] {
-			// Only a made-up response can hold a newline, which would end the line.
 			dst = append(append(append(append(dst, name...), ": "...), strings.ReplaceAll(v, "\n", " ")...), '\n')
 		}
 	}
@@ -73,4 +70,10 @@ func (r *httpResponse) header() http.Header {
 		add("Content-Length", strconv.Itoa(len(r.Body)))
 	}
 	return h
+}
+
+func (r *httpResponse) form() form {
+	// Only the ends of a long body are looked at.
+	body := []byte(r.Body[:min(len(r.Body), 512)] + r.Body[max(min(len(r.Body), 512), len(r.Body)-512):])
+	return formOf(int(r.Status), r.header(), body)
 }

@@ -183,5 +183,14 @@ func (a *Adapter[K, V]) Watch(b *breaker.Breaker) (stop func()) {
 	return stop
 }
 
+// OnFlush has f called at the start of each [Cache.Flush] and [Cache.Close], so
+// that an adapter can finish what it has put off with an [Entry].
+func (a *Adapter[K, V]) OnFlush(f func()) {
+	c := a.method.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.beforeFlush = append(c.beforeFlush, f)
+}
+
 // PerUser reports whether the method's scope is per user.
 func (a *Adapter[K, V]) PerUser() bool { return !a.method.scope.shared }

@@ -18,7 +18,7 @@ type Attempt[V any] struct {
 
 // storedCell is where one call's answer is kept.
 type storedCell[V any] interface {
-	read(ctx context.Context, into *V) hit
+	entry(*storage.Change) *Entry[V]
 	saver() func(*V, *storage.Change) unsaved
 }
 
@@ -26,18 +26,22 @@ type storedCell[V any] interface {
 // off, so there is no reason to hold an answer back.
 func (a *Attempt[V]) Off() bool { return a.call.off }
 
-// Stored reads the stored answer for the call, without asking [Call.Usable]. It
-// may wait for the store, so it is for the rare answer that must be compared.
-func (a *Attempt[V]) Stored(ctx context.Context) (value V, result Result, ok bool) {
-	c := a.call
-	if c.off || c.keyErr.cause != nil {
-		return value, result, false
+// KeyHash is a hash of the call's whole key, with its user and variant, by which an
+// adapter can remember things about it. It is zero for a call that has no key.
+func (a *Attempt[V]) KeyHash() uint64 {
+	if a.call.keyErr.cause != nil {
+		return 0
 	}
-	h := a.cell.read(ctx, &value)
-	if !h.whole() {
-		return *new(V), result, false
+	return a.call.ticket.Key
+}
+
+// Entry returns a handle on the call's stored answer that outlives Fetch. It is nil
+// if nothing can be stored for the call.
+func (a *Attempt[V]) Entry() *Entry[V] {
+	if a.call.off || a.call.keyErr.cause != nil {
+		return nil
 	}
-	return value, Result{Origin: Fallback, Tier: h.tier, State: c.State, Age: max(0, c.storage.Now().Sub(h.at))}, true
+	return a.cell.entry(&a.call.change)
 }
 
 // Stream lifts the engine's timeouts from Fetch's context, and lets it outlive
@@ -128,8 +132,8 @@ func (op *adapterOp[K, V]) remove(change *storage.Change, v *policy.Verdict) {
 	op.method.queueDelete(&op.address, change, all && op.variants)
 }
 
-func (op *adapterOp[K, V]) read(ctx context.Context, into *V) hit {
-	return op.method.get(ctx, &op.address, &reading{now: op.method.storage.Now(), beforeBackend: true}, into)
+func (op *adapterOp[K, V]) entry(change *storage.Change) *Entry[V] {
+	return &Entry[V]{core: op.method.core, values: op.method, address: op.address, change: *change, variants: op.variants}
 }
 
 func (op *adapterOp[K, V]) load(ctx context.Context, r *reading, into *V) hit {

@@ -34,6 +34,8 @@ type Cache struct {
 	mu      sync.Mutex
 	methods []*core
 	undo    []func() // to run on Close
+
+	beforeFlush []func() // see Adapter.OnFlush; guarded by mu
 }
 
 // New returns a cache on s, which it owns from then on. It does not wait for
@@ -88,12 +90,14 @@ func (c *Cache) Plan(ctx context.Context) (*codec.Plan, error) {
 // Flush returns when every write accepted before it is in the store. While the
 // store is down it waits, until ctx ends.
 func (c *Cache) Flush(ctx context.Context) error {
+	c.flushAdapters()
 	return failed("flush", c.storage.Flush(ctx))
 }
 
 // Close writes what is queued, for up to [Options.CloseTimeout], and closes the
 // store. Its error says what was lost. A second Close does nothing.
 func (c *Cache) Close() error {
+	c.flushAdapters()
 	c.closed.Store(true)
 	err := c.storage.Close()
 	c.mu.Lock()
@@ -104,6 +108,15 @@ func (c *Cache) Close() error {
 		f()
 	}
 	return failed("close", err)
+}
+
+func (c *Cache) flushAdapters() {
+	c.mu.Lock()
+	hooks := slices.Clip(c.beforeFlush)
+	c.mu.Unlock()
+	for _, f := range hooks {
+		f()
+	}
 }
 
 func (c *Cache) onClose(f func()) {

@@ -27,8 +27,9 @@ var (
 // Found is the result of a read. A miss has a zero Stamp.
 type Found struct {
 	Record
-	Memory bool // the store was not needed, or did not answer
-	AtOnce bool // there was no wait, so the caller's reading of the clock stands
+	Memory bool  // the store was not needed, or did not answer
+	AtOnce bool  // there was no wait, so the caller's reading of the clock stands
+	Err    error // of a miss for which the store did not answer
 }
 
 type bulkKey struct{}
@@ -221,7 +222,7 @@ func (t *Table) collect(addresses []Address, flights []*flight, found []Found, s
 		case down && v.inGrace(&l, now):
 			found[i] = Found{Record: l.Record, Memory: true}
 		default:
-			failure = err
+			failure, found[i].Err = err, err
 		}
 	}
 	v.mu.Unlock()

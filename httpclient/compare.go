@@ -1,0 +1,162 @@
+package httpclient
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lastgood/lastgood/middleware"
+)
+
+// What some responses do to the stored answer depends on that answer. A good call must not wait for the store, so they
+// are compared in the background. The engine orders what follows by when the call began.
+
+const (
+	maxComparisons = 512
+	// storeWait is the longest that a call waits for the store to judge a suspect response. After a wait in vain, calls
+	// do without it for storePause.
+	storeWait  = 250 * time.Millisecond
+	storePause = 2 * time.Second
+)
+
+var errStoreTooSlow = errors.New("the store is too slow")
+
+// comparisons are the ones that are running.
+type comparisons struct {
+	pausedUntil atomic.Int64 // Unix nanoseconds
+
+	count   atomic.Int32
+	mu      sync.Mutex
+	running map[chan struct{}]uint64 // each is closed at its end; the value is its key's hash
+}
+
+// start runs f in the background, and reports false if too many are running.
+func (c *comparisons) start(key uint64, f func()) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.running) == maxComparisons {
+		return false
+	}
+	if c.running == nil {
+		c.running = map[chan struct{}]uint64{}
+	}
+	done := make(chan struct{})
+	c.running[done] = key
+	c.count.Add(1)
+	go func() {
+		defer close(done)
+		f()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.running, done)
+		c.count.Add(-1)
+	}()
+	return true
+}
+
+// waitFor lets a key's comparisons end before its stored answer is served.
+func (c *comparisons) waitFor(ctx context.Context, key uint64) {
+	if c.count.Load() > 0 {
+		ctx, cancel := context.WithTimeout(ctx, storeWait)
+		defer cancel()
+		c.wait(ctx, func(k uint64) bool { return k == key })
+	}
+}
+
+func (c *comparisons) waitForAll() { c.wait(context.Background(), func(uint64) bool { return true }) }
+
+func (c *comparisons) wait(ctx context.Context, wanted func(key uint64) bool) {
+	var ends []chan struct{}
+	c.mu.Lock()
+	for done, key := range c.running {
+		if wanted(key) {
+			ends = append(ends, done)
+		}
+	}
+	c.mu.Unlock()
+	for _, done := range ends {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// compare calls f in the background with the stored answer, or with nil if there is none. The call may have been
+// recycled by then, so f must not use it.
+func (c *call) compare(f func(entry *middleware.Entry[httpResponse], stored *httpResponse)) {
+	t, entry := c.t, c.storedEntry()
+	if entry == nil {
+		return
+	}
+	started := t.comparisons.start(c.keyHash, func() {
+		switch stored, _, err := entry.Load(context.Background()); {
+		case err == nil:
+			f(entry, &stored)
+		case errors.Is(err, middleware.ErrNotStored):
+			f(entry, nil)
+		default:
+			t.engine.Skip(skipStoreTooSlow)
+		}
+	})
+	if !started {
+		t.engine.Skip(skipStoreTooSlow)
+	}
+}
+
+// saveUnlessWorse saves a response of form f, unless it is a false success, or a temporary redirect where the resource
+// itself is stored: that may lead to a login page or a notice of the very outage.
+func (c *call) saveUnlessWorse(value httpResponse, f form, age time.Duration) {
+	arrived, memos, key := time.Now(), c.t.memos, c.keyHash
+	c.compare(func(entry *middleware.Entry[httpResponse], stored *httpResponse) {
+		if stored != nil {
+			diverted := isTemporaryRedirect(int(value.Status)) && stored.Status < http.StatusMultipleChoices
+			if diverted || f.cannotReplace(stored.form()) {
+				return
+			}
+		}
+		entry.Save(value, age+time.Since(arrived))
+		memos.update(key, func(m *memo) { *m = memo{key: key, form: f} })
+	})
+}
+
+// removeUnlessDisguised deletes the stored answer for a response of form f, unless that is a false success.
+func (c *call) removeUnlessDisguised(f form) {
+	c.compare(func(entry *middleware.Entry[httpResponse], stored *httpResponse) {
+		if stored != nil && !f.cannotReplace(stored.form()) {
+			entry.Remove()
+		}
+	})
+}
+
+// storedForm reads the store, briefly, for the form of the call's stored answer.
+func (c *call) storedForm() (form, error) {
+	entry, pausedUntil := c.storedEntry(), &c.t.comparisons.pausedUntil
+	if entry == nil {
+		return formUnknown, middleware.ErrNotStored
+	}
+	if time.Now().UnixNano() < pausedUntil.Load() {
+		return formUnknown, errStoreTooSlow
+	}
+	ctx, cancel := context.WithTimeout(c.fetchCtx, min(storeWait, halfTheTimeLeft(c.fetchCtx)))
+	defer cancel()
+	began := time.Now()
+	stored, _, err := entry.Load(ctx)
+	if err == nil {
+		return stored.form(), nil
+	}
+	if time.Since(began) >= storeWait {
+		pausedUntil.Store(time.Now().Add(storePause).UnixNano())
+	}
+	return formUnknown, err
+}
+
+func halfTheTimeLeft(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return time.Until(deadline) / 2
+	}
+	return forever
+}

@@ -1,0 +1,86 @@
+package httpclient
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/baggage"
+
+	"github.com/lastgood/lastgood/middleware"
+)
+
+// innerChange checks the request that the inner transport sent against the one that was keyed. If the two differ in
+// something that the key holds, the answer may be personal, and skip says so. Baggage that was copied from the context,
+// as otelhttp does, is returned instead: it can be checked again when the answer is served.
+func (c *call) innerChange(sent *http.Request) (sentBaggage string, skip *middleware.Skip) {
+	k, asked := c.t.keyer, &c.asked
+	if k.perUser || sent == nil || sent.URL == nil {
+		return "", nil
+	}
+	// The URL's host is not compared, since balancers change that.
+	switch {
+	case sent.URL.RawQuery != asked.url.RawQuery && k.query(sent.URL) != k.query(&asked.url):
+		return "", skipInnerChange("the query", false)
+	case cmp.Or(sent.URL.Path, "/") != cmp.Or(asked.url.Path, "/"):
+		return "", skipInnerChange("the path", false)
+	case sent.Host != "" && sent.Host != asked.host && sent.Host != sent.URL.Host:
+		return "", skipInnerChange("the Host", false)
+	case sent.ContentLength > 0 && sent.ContentLength != int64(len(asked.body)):
+		return "", skipInnerChange("the body", false)
+	case sent.URL.User == asked.url.User && asked.hasHeaders(sent.Header):
+		return "", nil
+	}
+
+	var changed request
+	changed.copyFrom(sent, nil, &k.rules)
+	sameVariant := func() bool { return bytes.Equal(c.key.Variant, k.appendVariant(make([]byte, 0, 512), &changed)) }
+	if sameVariant() {
+		return "", nil
+	}
+	if own := contextBaggage(c.ctx); own != "" && own == headerBaggage(changed.header("Baggage")) {
+		changed.fields = slices.DeleteFunc(changed.fields, func(f field) bool { return f.canonical == "Baggage" })
+		if sameVariant() {
+			return own, nil
+		}
+	}
+	for _, f := range changed.fields {
+		if len(k.keyedValues(&f)) > 0 && !slices.Equal(f.values, asked.header(f.canonical)) {
+			return "", skipInnerChange("the header "+f.name, !f.credential)
+		}
+	}
+	return "", skipInnerChange("the headers", false)
+}
+
+func contextBaggage(ctx context.Context) string { return baggageText(baggage.FromContext(ctx)) }
+
+func headerBaggage(values []string) string {
+	b, _ := baggage.Parse(strings.Join(values, ",")) // what does not parse is left out, and so fails the comparison
+	return baggageText(b)
+}
+
+// baggageText lists, in order, the members that may say who is asking.
+func baggageText(b baggage.Baggage) string {
+	var members []string
+	for _, m := range b.Members() {
+		if !isTraceBaggage(m.Key()) {
+			members = append(members, m.String())
+		}
+	}
+	slices.Sort(members)
+	return strings.Join(members, ",")
+}
+
+// followedTemporaryRedirect reports whether an inner transport, as one built on an http.Client does, followed a
+// temporary redirect on its way to sent. cause is the redirect, if any, that led the caller's own client here.
+func followedTemporaryRedirect(cause *http.Response, sent *http.Request) bool {
+	for ; sent != nil && sent.Response != nil && sent.Response != cause; sent = sent.Response.Request {
+		if !savedStatus(sent.Response.StatusCode) {
+			return true
+		}
+	}
+	return false
+}
