@@ -94,8 +94,10 @@ func (c *call) judgeNotFound(resp *http.Response) middleware.Outcome {
 			return middleware.OutcomeGone
 		}
 	}
-	evidence := before != formUnknown && before != formNone && before != declaredForm(resp.Header)
-	return watch.postpone(entry, c.keyHash, c.resourceHash(), evidence)
+	if before == declaredForm(resp.Header) {
+		return middleware.OutcomeGone
+	}
+	return watch.postpone(entry, c.keyHash, c.resourceHash(), before != formUnknown && before != formNone)
 }
 
 func (c *call) resourceHash() uint64 { return maphash.Bytes(hashSeed, c.key.Resource) }

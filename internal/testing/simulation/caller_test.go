@@ -84,8 +84,8 @@ func slotsOf(c cell) (cells []cell) {
 }
 
 // deleted returns the cells that a Gone or a Forget of cells deletes.
-func deleted(cells []cell, forget bool) []cell {
-	if m := cells[0].Method; m == payments || m == pages && forget {
+func deleted(cells []cell) []cell {
+	if m := cells[0].Method; m == payments || m == pages {
 		return slotsOf(cells[0])
 	}
 	return cells
@@ -177,7 +177,7 @@ func (w *world) answer(c *call, does behaviour, rng *rand.Rand) (gave map[cell]a
 	cells := c.cells
 	switch batch := c.method() == prices; {
 	case does == saysGone:
-		for _, to := range deleted(cells, false) {
+		for _, to := range deleted(cells) {
 			record("gone", to, 0)
 		}
 		return nil, middleware.Gone(errBackend)

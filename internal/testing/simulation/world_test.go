@@ -139,7 +139,7 @@ func (w *world) operate(rng *rand.Rand) {
 	switch n := rng.IntN(1000); {
 	case n < 25:
 		cells, user := w.pickCells(rng)
-		w.remove(l, "forget", deleted(cells, true), func(ctx context.Context) error {
+		w.remove(l, "forget", deleted(cells), func(ctx context.Context) error {
 			return l.forget(context.WithValue(ctx, userKey{}, userName(user)), cells)
 		})
 	case n < 31:
