@@ -35,7 +35,7 @@ type storeFlags struct {
 }
 
 func (f *storeFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.location, "store", "", "the store's `PATH` or cassandra:// URL (default $"+storeVariable+", which is the place for a URL with a password)")
+	cmd.Flags().StringVar(&f.location, "store", "", "the store's `PATH`, or postgres:// or cassandra:// URL (default $"+storeVariable+", which is the place for a URL with a password)")
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 30*time.Second, "how long to wait for the store at each step")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 }
@@ -55,14 +55,14 @@ type connection struct {
 	cache  *middleware.Cache
 }
 
-var urlWithPassword = regexp.MustCompile(`://[^:@]*:.*@`)
+var urlWithPassword = regexp.MustCompile(`://[^:@]*:.*@|[?&](ssl)?password=`)
 
 // connect runs use with the store open.
 func (f *storeFlags) connect(cmd *cobra.Command, secrets [][]byte, use func(*connection) error) (err error) {
 	location := cmp.Or(f.location, os.Getenv(storeVariable))
 	switch {
 	case location == "" || cmd.Flags().Changed("store") && f.location == "":
-		return errors.New("name the store with --store PATH or --store cassandra://host:9042/keyspace, or set " + storeVariable)
+		return errors.New("name the store with --store PATH, postgres://user@host/database or cassandra://host:9042/keyspace, or set " + storeVariable)
 	case urlWithPassword.MatchString(f.location):
 		return errors.New("--store has a password, which other users of this machine can see; put the URL in " + storeVariable + " instead")
 	case f.timeout <= 0:
@@ -93,7 +93,7 @@ func (c *connection) readSchema(ctx context.Context) (err error) {
 		return err
 	}
 	if !slices.Contains(c.schema.Tables, codec.Table{Name: store.Catalog}) {
-		return errors.New("no service has used this store; check the path or the keyspace")
+		return errors.New("no service has used this store; check the path, the schema or the keyspace")
 	}
 	return migrate.Check(ctx, c.store)
 }

@@ -203,8 +203,12 @@ func testMode(t *testing.T, s *service) {
 
 func testSchema(t *testing.T, _ *service) {
 	text := succeed(t, "schema")
-	wantMatch(t, text, `(?s)CREATE TYPE [^\n]*"offer_t" \(\n  "title" text\n\);.*frozen<"offer_t">.*CREATE TABLE [^\n]*"offers" `, `"lastgood_catalog"`, ";\n$")
-	if got := len(succeedAsJSON(t, "schema")["statements"].([]any)); got != strings.Count(text, "CREATE ") {
+	want, verb := `(?s)CREATE TYPE [^\n]*"offer_t" \(\n  "title" text\n\);.*frozen<"offer_t">.*CREATE TABLE [^\n]*"offers" `, "CREATE "
+	if strings.HasPrefix(os.Getenv(storeVariable), "postgres") {
+		want, verb = `(?s)^DO .*CREATE SCHEMA.*types VALUES \('offer_t'.*frozen<offer_t>.*'offers', 'offers_cell_t'`, "DO NOTHING;"
+	}
+	wantMatch(t, text, want, `["']lastgood_catalog["']`, ";\n$")
+	if got := len(succeedAsJSON(t, "schema")["statements"].([]any)); got != strings.Count(text, verb) {
 		t.Errorf("%d statements in the JSON for:\n%s", got, text)
 	}
 }

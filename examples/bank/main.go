@@ -28,7 +28,7 @@ import (
 )
 
 func main() {
-	store := flag.String("store", "", "where answers are saved: a file or a cassandra:// URL (default: a temporary file)")
+	store := flag.String("store", "", "where answers are saved: a file, or a postgres:// or cassandra:// URL (default: a temporary file)")
 	traces := flag.String("traces", "bank-traces.json", "the trace `file` to write")
 	phase := flag.Duration("phase", 1500*time.Millisecond, "how long each of the four phases lasts")
 	timeout := flag.Duration("timeout", 300*time.Millisecond, "how long the bank waits for core banking")

@@ -31,7 +31,7 @@ const openFor = time.Second
 var currencies = []string{"AUD", "BRL", "CAD", "CHF", "CNY", "GBP", "INR", "JPY", "SEK", "USD"}
 
 func main() {
-	location := flag.String("store", "", "a file path or a cassandra:// URL (default: a temporary file)")
+	location := flag.String("store", "", "a file path, or a postgres:// or cassandra:// URL (default: a temporary file)")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "outage: unexpected argument %q: name the store with -store\n", flag.Arg(0))

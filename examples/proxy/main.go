@@ -37,7 +37,7 @@ func main() {
 	var c config
 	flag.StringVar(&c.backend, "backend", "", "the backend's `URL`, such as http://127.0.0.1:8000 (required)")
 	flag.StringVar(&c.listen, "listen", "127.0.0.1:8080", "the `address` to serve on")
-	flag.StringVar(&c.store, "store", "lastgood.db", "a file `path` or a cassandra:// URL")
+	flag.StringVar(&c.store, "store", "lastgood.db", "a file `path`, or a postgres:// or cassandra:// URL")
 	flag.BoolVar(&c.transport.IgnoreNoStore, "ignore-no-store", false, "save answers even if their Cache-Control forbids it")
 	flag.Func("ignore-header", "leave this request `header` out of the key (repeatable)", func(name string) error {
 		c.transport.IgnoreHeaders = append(c.transport.IgnoreHeaders, name)

@@ -43,7 +43,7 @@ func (r repository) Product(ctx context.Context, code string) (p Product, err er
 }
 
 func main() {
-	store := flag.String("store", "", "where answers are saved: a file or a cassandra:// URL (default: a temporary file)")
+	store := flag.String("store", "", "where answers are saved: a file, or a postgres:// or cassandra:// URL (default: a temporary file)")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Stdout, *store)

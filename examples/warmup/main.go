@@ -77,7 +77,7 @@ func (l *ledger) Balance(ctx context.Context, currency string) (Balance, error) 
 }
 
 func main() {
-	store := flag.String("store", "", "where answers are saved: a file or a cassandra:// URL (default: a temporary file)")
+	store := flag.String("store", "", "where answers are saved: a file, or a postgres:// or cassandra:// URL (default: a temporary file)")
 	rate := flag.Float64("rate", 300, "backend calls a second")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -8,23 +8,30 @@ import (
 
 	"github.com/lastgood/lastgood/cassandra"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/postgres"
 	"github.com/lastgood/lastgood/store/sqlite"
 )
 
 // urlLike matches a URL, and what is left of one after a slip of the hand: a
 // scheme (one letter is a Windows drive), credentials, a port or a doubled slash.
-var urlLike = regexp.MustCompile(`^[^/\\]{2,}:|^[^/\\.]+//|^[^./\\][^:]+:.*@|^.:[^/\\].*@|://`)
+// It also matches PostgreSQL's other form of address, "host=db password=...".
+var urlLike = regexp.MustCompile(`^[^/\\]{2,}:|^[^/\\.]+//|^[^./\\][^:]+:.*@|^.:[^/\\].*@|://|` +
+	`(^|\s)(host|hostaddr|dbname|user|password)\s*=`)
 
-// Open opens a cassandra:// URL, or else the embedded store at a path. Unless
-// create is set, a path must hold a store already. It is the URL that says
-// whether a keyspace may be created.
+// Open opens a postgres:// or cassandra:// URL, or else the embedded store at a
+// path. Unless create is set, a path must hold a store already. Opening a URL
+// creates nothing.
 func Open(pathOrURL string, create bool) (store.Store, error) {
-	switch trimmed := strings.TrimSpace(pathOrURL); {
-	case strings.HasPrefix(strings.ToLower(trimmed), "cassandra://"):
+	trimmed := strings.TrimSpace(pathOrURL)
+	switch lower := strings.ToLower(trimmed); {
+	case strings.HasPrefix(lower, "postgres://"), strings.HasPrefix(lower, "postgresql://"):
+		return asStore(postgres.Open(trimmed, nil))
+	case strings.HasPrefix(lower, "cassandra://"):
 		return asStore(cassandra.Open(trimmed, nil))
 	case urlLike.MatchString(trimmed):
 		// The text may hold a password, so it is not repeated.
-		return nil, errors.New("a store is a URL like cassandra://host:9042/keyspace or the path of a file; put ./ before a file's name that looks like a URL")
+		return nil, errors.New("a store is a URL like postgres://user@host/database or cassandra://host:9042/keyspace, " +
+			"or the path of a file; put ./ before a file's name that looks like a URL")
 	default:
 		return asStore(sqlite.Open(pathOrURL, &sqlite.Options{MustExist: !create}))
 	}

@@ -16,6 +16,7 @@ func TestMistypedURLMakesNoFileAndShowsNoPassword(t *testing.T) {
 		"casandra://u:hunter2@db/ks", "cassandra:/u:hunter2@db/ks", "cassandra:u:hunter2@db", "cassandra//u:hunter2@db/ks",
 		"cassandra/u:hunter2@db/ks", "u:hunter2@db", "://u:hunter2@db/ks", `"cassandra://u:hunter2@db/ks"`, "cassandra://u:hunter2/ks",
 		"db.example:9042", "cassandra//db/ks", "sqlite://x.db", "file:x.db",
+		"postgre://u:hunter2@db/bank", "postgres:/u:hunter2@db/bank", "postgres://u:hunter2/bank", "host=db password=hunter2",
 	} {
 		db, err := storeurl.Open(text, true)
 		if db != nil || err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "URL") {

@@ -4,6 +4,10 @@
 // started once for a whole `go test` run and stopped after it; no TestMain is
 // needed. Its tests are skipped with -short, and where there is no Java 17 or
 // Maven, unless CI is true. LASTGOOD_CASSANDRA_VERSION picks another release.
+//
+// PostgreSQL is the database that LASTGOOD_POSTGRES names, or else a server that is
+// started once for each test process. Its tests are skipped where it is not
+// installed, unless CI is true, and [Each] leaves it out with -short.
 package teststore
 
 import (
@@ -25,6 +29,10 @@ import (
 func Each(t *testing.T, test func(t *testing.T, location string)) {
 	t.Helper()
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
+	t.Run("postgres", func(t *testing.T) {
+		SkipIfShort(t)
+		test(t, Postgres(t))
+	})
 	t.Run("cassandra", func(t *testing.T) { test(t, Cassandra(t)) })
 }
 
@@ -90,11 +98,11 @@ func Flag(name string) bool {
 	return on
 }
 
-// SkipIfShort skips a test that needs Cassandra.
+// SkipIfShort skips a test that needs a server.
 func SkipIfShort(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
-		t.Skip("-short leaves out Cassandra")
+		t.Skip("-short leaves out servers")
 	}
 }
 
