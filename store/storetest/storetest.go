@@ -33,7 +33,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 	if !ready {
 		return
 	}
-	for _, rules := range [][]rule{dataRules, limitRules, schemaRules, lifeRules} {
+	for _, rules := range [][]rule{dataRules, limitRules, schemaRules, exportRules, lifeRules} {
 		for _, r := range rules {
 			t.Run(r.name, func(t *testing.T) { r.test(newCheck(t, open, r.text)) })
 		}

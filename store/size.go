@@ -1,0 +1,29 @@
+package store
+
+import "context"
+
+// A Sizer is a [Store] that knows how much room it takes. Implementing it is optional.
+type Sizer interface {
+	Size(ctx context.Context) (Size, error)
+}
+
+// Size is the room that a store takes on disk.
+type Size struct {
+	Bytes int64
+	// Estimated means that Bytes was scaled up from a part of the store.
+	Estimated bool
+	// Limit is the size near which an [Evicter] evicts. Zero means none.
+	Limit int64
+	// Evicted counts the cells that it has evicted since it was created.
+	Evicted int64
+}
+
+// An Evicter is a [Store] that makes room by dropping the cells with the lowest
+// stamps. It keeps every delete, every floor (see docs/format.md) and the
+// [Catalog]. Implementing it is optional.
+type Evicter interface {
+	// EvictedUpTo returns the highest stamp that may have been evicted, or zero.
+	// Puts up to it are dropped too, so that an older cell never takes the place
+	// of an evicted one.
+	EvictedUpTo(ctx context.Context) (int64, error)
+}
