@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/lastgood/lastgood/internal/classify"
 )
 
 // This file is the default rule for calls that have a key. An open circuit fails
@@ -11,10 +13,13 @@ import (
 // would have failed anyway.
 
 const (
-	// The failure events in a row that open the circuit: the least, and the most
-	// that it takes in the first second after a busy and healthy spell.
+	// The failure events in a row that open the circuit. A backend in steady use
+	// gives chance more tries at a short run, so it takes a longer one.
 	minEvents  = 5
 	busyEvents = 20
+	// Steady use is this many answers in the window, or some in this many tenths of it.
+	busyAnswers = 50
+	busyBuckets = 3
 	// severalKeys is how many keys must fail for the circuit to open for everyone.
 	severalKeys = 3
 	// together is how close the failures of overlapping calls must be to count as
@@ -41,7 +46,7 @@ type evidence struct {
 }
 
 // weighLocked counts a failure, and returns the opening that it calls for, if any.
-func (p Permit) weighLocked(now time.Duration) *opening {
+func (p Permit) weighLocked(now time.Duration, kind string) *opening {
 	ph, e := p.ph, &p.ph.evidence
 	unfiled := ph.unfiled.Load()
 	if now-e.flakyAt > flakyLife {
@@ -69,8 +74,10 @@ func (p Permit) weighLocked(now time.Duration) *opening {
 	e.events, e.last = e.events+1, now
 
 	needed := minEvents
-	if now-e.began < time.Second {
-		needed = max(needed, int(min((ph.window.sum(now).calls+unfiled)/10, busyEvents)))
+	// Timeouts have each been waited for, so a second of them is evidence enough.
+	hung := kind == classify.KindTimeout && now-e.began >= time.Second
+	if recent := ph.window.sum(now); !hung && (recent.calls+unfiled >= busyAnswers || recent.buckets >= busyBuckets) {
+		needed = busyEvents
 	}
 	if e.events < needed+minEvents*max(0, e.flaky-1) {
 		return nil

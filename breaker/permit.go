@@ -90,7 +90,7 @@ func (p Permit) record(now time.Duration, failed bool, kind string) {
 		}
 		b.openLocked(ph, ph.opening, now, kind)
 	case p.keyed:
-		if o := p.weighLocked(now); o != nil {
+		if o := p.weighLocked(now, kind); o != nil {
 			b.openLocked(ph, o, now, kind)
 		}
 	case ph.tripsLocked(now, failed, slow):

@@ -4,7 +4,10 @@ import "time"
 
 const windowBuckets = 10
 
-type counts struct{ calls, failed, slow uint64 }
+type counts struct {
+	calls, failed, slow uint64
+	buckets             int // that have any calls; set by sum
+}
 
 func (c *counts) add(d counts) {
 	c.calls += d.calls
@@ -38,7 +41,8 @@ func (w *window) sum(now time.Duration) counts {
 	var total counts
 	tick := uint64(now / w.width)
 	for _, b := range &w.buckets {
-		if b.tick+windowBuckets > tick {
+		if b.tick+windowBuckets > tick && b.calls > 0 {
+			total.buckets++
 			total.add(b.counts)
 		}
 	}

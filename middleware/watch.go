@@ -68,12 +68,13 @@ func (c *call[V]) stopWatch(wanted bool) {
 }
 
 func (c *call[V]) watchOver(readCtx context.Context, w *watch) {
-	shedder, timing := c.backend.shedder, &c.timing
+	shedder, timing := c.backend.shedder, c.timing
 	timer := time.NewTimer(policy.Never)
 	defer timer.Stop()
 	left, lastRead := c.left, time.Duration(-1)
 	for c.context.running() {
 		now := c.tick()
+		timing.Usual = shedder.Usual()
 		took, wake := now-c.ticket.Began, timing.Usual.Slow
 		if took >= wake {
 			shedder.Slow(&c.ticket, now)

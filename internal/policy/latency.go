@@ -14,7 +14,7 @@ type Usual struct {
 }
 
 // unknownUsual stands for a backend that has not answered yet.
-var unknownUsual = Usual{Slow: 2 * time.Second, Timeout: DefaultTimeout}
+var unknownUsual = Usual{Slow: DefaultTimeout - behindAfter, Timeout: DefaultTimeout}
 
 const (
 	latencySamples = 32

@@ -244,23 +244,20 @@ func (s *Shedder) measure(t *Ticket, took, now time.Duration) {
 	s.measuring.add(took, now, false)
 	if s.measuring.count == firstSamples {
 		s.latency = *s.measuring
-		s.ramp(now)
+		s.start(now)
 	}
 }
 
 // Recover notes that the circuit has closed after an outage. The calls that have
 // a stored answer are let back in by degrees.
 func (s *Shedder) Recover(now time.Duration) {
-	if !s.disabled {
-		s.mu.Lock()
-		defer s.unlock()
-		s.ramp(now)
-		s.behind.Store(false)
+	if s.disabled {
+		return
 	}
-}
-
-func (s *Shedder) ramp(now time.Duration) {
+	s.mu.Lock()
+	defer s.unlock()
 	s.start(now)
+	s.behind.Store(false)
 	s.limit.ramping, s.limit.rampSince, s.keepingUp = true, now, true
 }
 
