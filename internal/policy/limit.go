@@ -57,7 +57,7 @@ func (l *limit) inTime(took time.Duration, u *Usual) {
 	quick := took <= max(u.Median*3/2, u.High)+10*time.Millisecond
 	switch {
 	case quick && l.value < 1:
-		l.value = min(1, 4*l.value)
+		l.value = min(1, 8*l.value)
 	case quick:
 		// A backend whose answers take seconds gives few chances to grow.
 		l.value += min(1+2*u.Median.Seconds(), 4)
