@@ -98,9 +98,9 @@ func (t *Timing) CutAt(patience Patience, behind bool) (at time.Duration, why En
 		}
 		at = t.Left - ahead
 	}
-	sooner := func(t time.Duration, ending Ending) {
-		if t > 0 && t < at {
-			at, why, early = t, ending, patience != Extended
+	sooner := func(other time.Duration, ending Ending) {
+		if other > 0 && other < min(at, t.Left) {
+			at, why, early = other, ending, patience != Extended
 		}
 	}
 	if patience == Extended {
@@ -110,11 +110,10 @@ func (t *Timing) CutAt(patience Patience, behind bool) (at time.Duration, why En
 		return at, why, early
 	}
 	sooner(t.SoftTimeout, SoftTimeout)
-	if t.Timeout == 0 {
+	if t.Timeout == 0 && patience == Brief {
+		sooner(min(2*t.Usual.Slow, t.Usual.Timeout), Shed)
+	} else if t.Timeout == 0 {
 		sooner(t.Usual.Timeout, Timeout)
-		if patience == Brief {
-			sooner(min(2*t.Usual.Slow, t.Usual.Timeout-1), Shed)
-		}
 	}
 	return at, why, early
 }
