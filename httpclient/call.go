@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lastgood/lastgood/httpclient/headers"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -51,7 +52,7 @@ func newCall(t *Transport, req *http.Request, body []byte) *call {
 	c := calls.Get().(*call)
 	c.t, c.req, c.ctx, c.host = t, req, req.Context(), t.hosts.get(req.URL.Host)
 	k, asked := t.keyer, &c.asked
-	asked.copyFrom(req, body, &k.rules)
+	asked.copyFrom(req, body, k.rules)
 
 	key := k.appendResource(c.scratch, asked.method, asked.host, &asked.url, body)
 	resourceEnd := len(key)
@@ -114,7 +115,7 @@ func (c *call) Usable(stored *httpResponse, age time.Duration) (time.Duration, b
 func (c *call) matchesVary(stored []byte, vary []string) bool {
 	k := c.t.keyer
 	return bytes.Equal(stored, k.varyHash(&c.asked, vary, "")) ||
-		bytes.Equal(stored, k.varyHash(&c.asked, vary, contextBaggage(c.ctx)))
+		bytes.Equal(stored, k.varyHash(&c.asked, vary, headers.ContextBaggage(c.ctx)))
 }
 
 func (c *call) headerOf(stored *httpResponse) http.Header {

@@ -33,7 +33,7 @@ func FuzzHeadersSurviveStorage(f *testing.F) {
 		if fresh.ageLimit(false) < 0 {
 			t.Errorf("negative age limit for %q", directives)
 		}
-		stored := httpResponse{Header: string(appendHeader(nil, http.Header{"Link": {link, link}}, &transport.keyer.rules, &cacheControl{}))}
+		stored := httpResponse{Header: string(appendHeader(nil, http.Header{"Link": {link, link}}, transport.keyer.rules, &cacheControl{}))}
 		h, want := stored.header(), strings.ReplaceAll(link, "\n", " ")
 		if got := h["Link"]; len(h) != 2 || len(got) != 2 || got[0] != want || got[1] != want {
 			t.Errorf("stored %q, got %q", link, h)

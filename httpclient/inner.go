@@ -3,13 +3,10 @@ package httpclient
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"net/http"
 	"slices"
-	"strings"
 
-	"go.opentelemetry.io/otel/baggage"
-
+	"github.com/lastgood/lastgood/httpclient/headers"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -36,42 +33,23 @@ func (c *call) innerChange(sent *http.Request) (sentBaggage string, skip *middle
 	}
 
 	var changed request
-	changed.copyFrom(sent, nil, &k.rules)
+	changed.copyFrom(sent, nil, k.rules)
 	sameVariant := func() bool { return bytes.Equal(c.key.Variant, k.appendVariant(make([]byte, 0, 512), &changed)) }
 	if sameVariant() {
 		return "", nil
 	}
-	if own := contextBaggage(c.ctx); own != "" && own == headerBaggage(changed.header("Baggage")) {
-		changed.fields = slices.DeleteFunc(changed.fields, func(f field) bool { return f.canonical == "Baggage" })
+	if own := headers.ContextBaggage(c.ctx); own != "" && own == headers.Baggage(changed.header("Baggage")) {
+		changed.fields = slices.DeleteFunc(changed.fields, func(f field) bool { return f.Canonical == "Baggage" })
 		if sameVariant() {
 			return own, nil
 		}
 	}
 	for _, f := range changed.fields {
-		if len(k.keyedValues(&f)) > 0 && !slices.Equal(f.values, asked.header(f.canonical)) {
-			return "", skipInnerChange("the header "+f.name, !f.credential)
+		if len(k.keyedValues(&f)) > 0 && !slices.Equal(f.values, asked.header(f.Canonical)) {
+			return "", skipInnerChange("the header "+f.name, !f.Credential)
 		}
 	}
 	return "", skipInnerChange("the headers", false)
-}
-
-func contextBaggage(ctx context.Context) string { return baggageText(baggage.FromContext(ctx)) }
-
-func headerBaggage(values []string) string {
-	b, _ := baggage.Parse(strings.Join(values, ",")) // what does not parse is left out, and so fails the comparison
-	return baggageText(b)
-}
-
-// baggageText lists, in order, the members that may say who is asking.
-func baggageText(b baggage.Baggage) string {
-	var members []string
-	for _, m := range b.Members() {
-		if !isTraceBaggage(m.Key()) {
-			members = append(members, m.String())
-		}
-	}
-	slices.Sort(members)
-	return strings.Join(members, ",")
 }
 
 // followedTemporaryRedirect reports whether an inner transport, as one built on an http.Client does, followed a

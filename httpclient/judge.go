@@ -119,7 +119,7 @@ func (c *call) whyNotStorable(h *head) *middleware.Skip {
 }
 
 func isKeyedSignature(f field) bool {
-	return f.keyed && f.canonical == "Authorization" && strings.HasPrefix(f.values[0], "AWS4-")
+	return f.Keyed && f.Canonical == "Authorization" && strings.HasPrefix(f.values[0], "AWS4-")
 }
 
 // forbids says why a response's headers rule out a stored copy, if they do.
@@ -245,7 +245,7 @@ func (c *call) judgeGood(h *head, body []byte, readErr error, trusted bool) answ
 		Body:   borrow(body),
 		Vary:   c.t.keyer.varyHash(&c.asked, resp.Header["Vary"], c.baggage),
 	}
-	rules := &c.t.keyer.rules
+	rules := c.t.keyer.rules
 	header := appendHeader(c.scratch[len(c.scratch):], resp.Header, rules, &h.fresh.cacheControl)
 	if verdict == unchecked || isTemporaryRedirect(resp.StatusCode) {
 		value.Header, value.Body = string(header), string(body)
@@ -254,7 +254,10 @@ func (c *call) judgeGood(h *head, body []byte, readErr error, trusted bool) answ
 	}
 	c.t.memos.update(c.keyHash, func(m *memo) {
 		m.form, m.doubt = f, nil
-		value.Header = m.steadyHeader(header, body, rules)
+		value.Header = borrow(header)
+		if earlier, ok := m.steadier.Steady(header, body, rules); ok {
+			value.Header = earlier
+		}
 	})
 	return answer{Outcome: middleware.OutcomeGood, Value: value}
 }

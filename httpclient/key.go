@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/lastgood/lastgood/httpclient/headers"
 )
 
 // keyer turns requests into keys. The bytes are part of the stored format.
@@ -16,7 +18,7 @@ type keyer struct {
 	ignoreSignatures bool
 	ignoredCookies   []string
 	ignoredQuery     []string
-	rules            headerRules
+	rules            *headers.Rules
 }
 
 func newKeyer(perUser bool, o *Options) *keyer {
@@ -24,10 +26,11 @@ func newKeyer(perUser bool, o *Options) *keyer {
 		perUser: perUser, ignoreSignatures: o.IgnoreSignatures,
 		ignoredCookies: slices.Clone(o.IgnoreCookies), ignoredQuery: slices.Clone(o.IgnoreQuery),
 	}
-	k.rules.saved, k.rules.unkeyed = newHeaderSet(o.SaveHeaders), newHeaderSet(unkeyedHeaders, o.IgnoreHeaders)
+	unkeyed := o.IgnoreHeaders
 	if perUser {
-		k.rules.unkeyed = newHeaderSet(unkeyedHeaders, o.IgnoreHeaders, replacedByUser)
+		unkeyed = slices.Concat(unkeyed, replacedByUser)
 	}
+	k.rules = headers.NewRules(unkeyed, o.SaveHeaders)
 	return k
 }
 
@@ -61,7 +64,7 @@ func (k *keyer) query(u *url.URL) string {
 	if len(k.ignoredQuery) == 0 {
 		return u.RawQuery
 	}
-	return withoutPairs(u.RawQuery, "&", func(escaped string) bool {
+	return headers.WithoutPairs(u.RawQuery, "&", func(escaped string) bool {
 		name, err := url.QueryUnescape(escaped)
 		return err == nil && slices.Contains(k.ignoredQuery, name)
 	})
@@ -82,13 +85,13 @@ func (k *keyer) appendVariant(dst []byte, r *request) []byte {
 // keyedValues returns what the key holds of a header.
 func (k *keyer) keyedValues(f *field) []string {
 	switch {
-	case !f.keyed:
+	case !f.Keyed:
 		return nil
-	case f.canonical == "Cookie" && len(k.ignoredCookies) > 0:
+	case f.Canonical == "Cookie" && len(k.ignoredCookies) > 0:
 		return eachWithoutPairs(f.values, ";", func(name string) bool { return slices.Contains(k.ignoredCookies, name) })
-	case f.canonical == "Baggage":
-		return eachWithoutPairs(f.values, ",", isTraceBaggage)
-	case f.canonical == "Authorization" && k.ignoreSignatures && len(f.values) == 1:
+	case f.Canonical == "Baggage":
+		return eachWithoutPairs(f.values, ",", headers.IsTraceBaggage)
+	case f.Canonical == "Authorization" && k.ignoreSignatures && len(f.values) == 1:
 		if signer := awsSigner(f.values[0]); signer != "" {
 			return []string{signer}
 		}
@@ -96,31 +99,15 @@ func (k *keyer) keyedValues(f *field) []string {
 	return f.values
 }
 
-// withoutPairs removes the name=value pairs with certain names from a list, and leaves the other bytes as they are.
-func withoutPairs(list, separator string, ignored func(name string) bool) string {
-	pairs := strings.Split(list, separator)
-	kept := slices.DeleteFunc(pairs, func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		return ignored(strings.TrimSpace(name))
-	})
-	if len(kept) == len(pairs) {
-		return list
-	}
-	return strings.TrimSpace(strings.Join(kept, separator))
-}
-
 func eachWithoutPairs(lists []string, separator string, ignored func(name string) bool) []string {
 	var kept []string
 	for _, list := range lists {
-		if rest := withoutPairs(list, separator, ignored); rest != "" || list == "" {
+		if rest := headers.WithoutPairs(list, separator, ignored); rest != "" || list == "" {
 			kept = append(kept, rest)
 		}
 	}
 	return kept
 }
-
-// isTraceBaggage reports whether a member of Baggage belongs to a tracer. Any other may name a tenant.
-func isTraceBaggage(name string) bool { return strings.HasPrefix(name, "sentry-") }
 
 // awsSigner returns what stays the same in an Authorization header of AWS Signature Version 4: the algorithm, the
 // access key's id, the region and the service. It returns "" for any other header.
@@ -143,7 +130,7 @@ func awsSigner(authorization string) string {
 
 // userinfo returns the URL's credentials, which are keyed as Authorization is.
 func (k *keyer) userinfo(r *request) string {
-	if r.url.User == nil || k.rules.unkeyed["Authorization"] {
+	if r.url.User == nil || !k.rules.Of("Authorization").Keyed {
 		return ""
 	}
 	return r.url.User.String()
@@ -153,7 +140,7 @@ func (k *keyer) userinfo(r *request) string {
 func (k *keyer) appendCredential(dst []byte, r *request) []byte {
 	dst = appendPart(appendPart(appendPart(dst, r.url.Host), r.host), k.userinfo(r))
 	for i := range r.fields {
-		if f := &r.fields[i]; f.credential {
+		if f := &r.fields[i]; f.Credential {
 			dst = appendValues(dst, k.keyedValues(f))
 		}
 	}
@@ -167,16 +154,16 @@ func (k *keyer) credentials(r *request) (keyed, unkeyed bool) {
 		unkeyed = !keyed
 	}
 	for i := range r.fields {
-		if f := &r.fields[i]; f.credential && f.values[0] != "" {
+		if f := &r.fields[i]; f.Credential && f.values[0] != "" {
 			values := k.keyedValues(f)
 			keyed = keyed || len(values) > 0
 			// Under PerUser the cookies that are left out are the session.
-			lostSession := k.perUser && f.canonical == "Cookie" && !slices.Equal(values, f.values)
-			unkeyed = unkeyed || !f.keyed || lostSession
+			lostSession := k.perUser && f.Canonical == "Cookie" && !slices.Equal(values, f.values)
+			unkeyed = unkeyed || !f.Keyed || lostSession
 		}
 	}
 	for name := range r.url.Query() {
-		if k.rules.of(name).credential {
+		if k.rules.Of(name).Credential {
 			ignored := slices.Contains(k.ignoredQuery, name)
 			keyed, unkeyed = keyed || !ignored, unkeyed || ignored
 		}
@@ -201,13 +188,13 @@ func (k *keyer) parts(r *request) map[string]string {
 	}
 	for name, values := range r.url.Query() {
 		if !slices.Contains(k.ignoredQuery, name) {
-			add("query parameter "+name, k.rules.of(name).credential, values...)
+			add("query parameter "+name, k.rules.Of(name).Credential, values...)
 		}
 	}
 	for i := range r.fields {
 		f := &r.fields[i]
-		if f.canonical != "Cookie" {
-			add("header "+f.name, f.credential, k.keyedValues(f)...)
+		if f.Canonical != "Cookie" {
+			add("header "+f.name, f.Credential, k.keyedValues(f)...)
 			continue
 		}
 		for _, cookie := range (&http.Request{Header: http.Header{"Cookie": k.keyedValues(f)}}).Cookies() {
@@ -229,20 +216,20 @@ func (k *keyer) parts(r *request) map[string]string {
 func (k *keyer) varyHash(r *request, vary []string, baggage string) []byte {
 	var buf []byte
 	for name := range listItems(vary) {
-		rule := k.rules.of(name)
+		rule := k.rules.Of(name)
 		// Format 1 hashes Cookie under PerUser, although the key holds it too.
-		userCookie := k.perUser && rule.canonical == "Cookie"
-		if rule.keyed && !userCookie || k.perUser && slices.Contains(replacedByUser, rule.canonical) {
+		userCookie := k.perUser && rule.Canonical == "Cookie"
+		if rule.Keyed && !userCookie || k.perUser && slices.Contains(replacedByUser, rule.Canonical) {
 			continue
 		}
 		buf = appendPart(buf, name)
 		for i := range r.fields {
 			f := &r.fields[i]
-			if f.canonical != rule.canonical {
+			if f.Canonical != rule.Canonical {
 				continue
 			}
 			values := f.values
-			if f.keyed {
+			if f.Keyed {
 				values = k.keyedValues(f)
 			}
 			if len(values) > 0 {

@@ -43,7 +43,7 @@ func isWatch(u *url.URL) bool {
 func (t *Transport) passRead(req *http.Request, reason string) (*http.Response, error) {
 	t.engine.PassThrough(reason)
 	var asked request
-	asked.copyFrom(req, nil, &t.keyer.rules)
+	asked.copyFrom(req, nil, t.keyer.rules)
 	hasBody := req.Body != nil && req.Body != http.NoBody
 	resp, err := t.next.RoundTrip(req)
 	if err != nil || resp == nil || !t.refuses(&asked, resp) {

@@ -60,8 +60,8 @@ func (k *keyer) refusedCredential(asked *request, sent *http.Request) (refused, 
 	keyed, unkeyed := k.credentials(asked)
 	if sent != nil {
 		for name, values := range sent.Header {
-			rule := k.rules.of(name)
-			unkeyed = unkeyed || rule.credential && !slices.Equal(values, asked.header(rule.canonical))
+			rule := k.rules.Of(name)
+			unkeyed = unkeyed || rule.Credential && !slices.Equal(values, asked.header(rule.Canonical))
 		}
 	}
 	if k.perUser {

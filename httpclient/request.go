@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/lastgood/lastgood/httpclient/headers"
 )
 
 // request is a copy of what a caller asked for. Stored answers are judged against it while the backend call runs, when
@@ -20,19 +22,19 @@ type request struct {
 
 // A field is a header that has at least one value.
 type field struct {
-	*headerRule
+	*headers.Rule
 	name   string // as in the map, where it need not be canonical
 	values []string
 }
 
 // copyFrom fills r from req, reusing its slices.
-func (r *request) copyFrom(req *http.Request, body []byte, rules *headerRules) {
+func (r *request) copyFrom(req *http.Request, body []byte, rules *headers.Rules) {
 	r.method, r.host, r.url, r.body = methodOf(req), cmp.Or(req.Host, req.URL.Host), *req.URL, body
 	r.fields, r.values = r.fields[:0], r.values[:0]
 	for name, values := range req.Header {
 		if len(values) > 0 {
 			r.values = append(r.values, values...)
-			r.fields = append(r.fields, field{rules.of(name), name, slices.Clip(r.values[len(r.values)-len(values):])})
+			r.fields = append(r.fields, field{rules.Of(name), name, slices.Clip(r.values[len(r.values)-len(values):])})
 		}
 	}
 	slices.SortFunc(r.fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
@@ -59,7 +61,7 @@ func (r *request) emptied() request {
 func (r *request) header(canonical string) []string {
 	var values []string
 	for i := range r.fields {
-		if f := &r.fields[i]; f.canonical == canonical {
+		if f := &r.fields[i]; f.Canonical == canonical {
 			if values == nil {
 				values = f.values
 			} else {

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"unsafe"
+
+	"github.com/lastgood/lastgood/httpclient/headers"
 )
 
 // httpResponse is the stored form of a response. Its name and fields are part of
@@ -28,12 +30,12 @@ func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b))
 
 // appendHeader appends the stored form of the headers that may be replayed. Date is stored only where it is needed to
 // tell the lifetime that Expires gives.
-func appendHeader(dst []byte, h http.Header, rules *headerRules, cc *cacheControl) []byte {
+func appendHeader(dst []byte, h http.Header, rules *headers.Rules, cc *cacheControl) []byte {
 	hopByHop := h["Connection"]
 	names := make([]string, 0, 32)
 	for name := range h {
 		needed := name == "Date" && cc.maxAge == forever && len(h["Expires"]) > 0
-		if needed || rules.of(name).stored && !listHas(cc.withheld, name) && !listHas(hopByHop, name) {
+		if needed || rules.Of(name).Stored && !listHas(cc.withheld, name) && !listHas(hopByHop, name) {
 			names = append(names, name)
 		}
 	}
