@@ -39,7 +39,10 @@ type wireValue struct {
 
 func cutUvarint(data string) (v uint64, rest string, ok bool) {
 	v, size := binary.Uvarint([]byte(data[:min(len(data), binary.MaxVarintLen64)]))
-	return v, data[max(size, 0):], size > 0
+	if size <= 0 {
+		return 0, "", false
+	}
+	return v, data[size:], true
 }
 
 func cutWire(wire uint64, data string) (v wireValue, rest string, ok bool) {
