@@ -1,18 +1,15 @@
 // Package classify says what a backend's error or HTTP status means for a stored
-// answer. It reads the status that common clients put in their errors, without
+// answer. It reads the codes that common clients put in their errors, without
 // importing any of them.
+//
+// walk.go weighs the errors of a chain or a list against each other, examine.go
+// reads one of them, shape.go finds where its type keeps a code, status.go and
+// database.go give the codes their meaning, and text.go reads what has no code.
 package classify
 
 import (
 	"cmp"
-	"context"
-	"database/sql"
-	"io"
-	"io/fs"
-	"net"
-	"net/url"
 	"strconv"
-	"syscall"
 	"time"
 )
 
@@ -47,28 +44,6 @@ const (
 	KindUnknown = "error"
 )
 
-// Error classifies err. It returns Good only for nil, and Unknown if it
-// recognises nothing.
-//
-// In a chain of wrapped errors, a network error anywhere decides, and otherwise
-// the outermost status. Among joined errors, such as the attempts of a retry, a
-// real answer beats an outage: what the backend has called forbidden or missing
-// must not be served.
-func Error(err error) Outcome {
-	if err == nil {
-		return Good
-	}
-	return inspect(err).outcome
-}
-
-// Kind labels a failure in one word that says nothing about the request.
-func Kind(err error) string {
-	if kind := inspect(err).kind; kind != "" {
-		return kind
-	}
-	return KindUnknown
-}
-
 // Finding is all that an error says about a call.
 type Finding struct {
 	Outcome Outcome // Unknown if nothing is recognised
@@ -80,130 +55,87 @@ type Finding struct {
 	RetryAfter time.Duration // the wait that the backend asked for, or 0
 }
 
-// Inspect reads err as [Error] does, and returns the details too.
+// Inspect classifies err. The outcome is Good only for nil.
+//
+// A [Mark] decides first, then an error's type or code, and last its text. In a
+// chain of wrapped errors, a network error anywhere decides, and otherwise the
+// outermost status. Among joined errors, such as the attempts of a retry, a real
+// answer beats an outage: what the backend has called forbidden or missing must
+// not be served.
 func Inspect(err error) Finding {
 	if err == nil {
 		return Finding{Outcome: Good}
 	}
-	f := inspect(err)
-	return Finding{f.outcome, cmp.Or(f.kind, KindUnknown), f.marked, f.forbidden, f.retryAfter}
+	w := walker{budget: maxErrors}
+	f := w.withText(err).Finding
+	f.Kind = cmp.Or(f.Kind, KindUnknown)
+	return f
 }
 
-type finding struct {
-	outcome           Outcome
-	kind              string
-	marked, forbidden bool
-	retryAfter        time.Duration
-	// firm marks a cause that overrules the status of the errors that wrap it.
-	firm bool
+// Error returns the outcome that [Inspect] finds.
+func Error(err error) Outcome { return Inspect(err).Outcome }
+
+// Kind labels a failure in one word that says nothing about the request.
+func Kind(err error) string { return cmp.Or(Inspect(err).Kind, KindUnknown) }
+
+// evidence is a finding, and how it weighs against the errors around it.
+type evidence struct {
+	Finding
+	weight weight
 }
 
-// maxErrors bounds a walk, since nothing stops an error from wrapping itself.
-const maxErrors = 1000
+type weight uint8
 
-func inspect(err error) finding {
-	budget := maxErrors
-	return walk(err, &budget)
+const (
+	// byDefault is a code that says no more than "it failed", so the text may say more.
+	byDefault weight = iota
+	byText
+	byType
+	// byName is a service's own error code, which explains a 4xx status around it.
+	byName
+	// byCause overrules the status of any error that wraps it.
+	byCause
+)
+
+// What a code can mean.
+var (
+	outage    = evidence{Finding{Outcome: Outage, Kind: KindServer}, byType}
+	throttled = evidence{Finding{Outcome: Throttled, Kind: KindServer}, byType}
+	missing   = evidence{Finding{Outcome: Gone, Kind: KindServer}, byType}
+	forbidden = evidence{Finding{Outcome: Gone, Kind: KindServer, Forbidden: true}, byType}
+	rejected  = evidence{Finding{Outcome: Rejected, Kind: KindServer}, byType}
+	timeout   = evidence{Finding{Outcome: Outage, Kind: KindTimeout}, byCause}
+	network   = evidence{Finding{Outcome: Outage, Kind: KindNetwork}, byCause}
+
+	// unexplained is the code under which a server sends any plain error of its handler.
+	unexplained = outage.as(byDefault)
+	// noRow has no Kind, since the client made it up and no server sent it.
+	noRow = evidence{Finding{Outcome: Gone}, byType}
+	// local is a failure in this process, such as a missing file. Whatever its
+	// text says, it is not about the resource.
+	local = evidence{weight: byType}
+	// badLogin is a credential that was turned down. It may be the caller's, so
+	// nothing is served, and it may be the service's, so nothing is deleted.
+	badLogin = rejected
+)
+
+func (e evidence) as(w weight) evidence {
+	e.weight = w
+	return e
 }
 
-// joinRank orders the outcomes of joined errors; the highest decides.
-var joinRank = [...]int{Outage: 1, Throttled: 2, Rejected: 3, Gone: 4}
+func (e evidence) found() bool { return e.Outcome != Unknown }
 
-func (f finding) rank() int {
-	rank := 2 * joinRank[f.outcome]
-	if f.forbidden {
-		rank++
-	}
-	if f.marked {
-		rank += 2 * len(joinRank)
-	}
-	return rank
-}
+func (e evidence) refuses() bool { return e.Outcome == Gone || e.Outcome == Rejected }
 
-func walk(err error, budget *int) finding {
-	if *budget--; err == nil || *budget < 0 {
-		return finding{}
+// ofCredentials reinterprets a failure to fetch a credential, such as a token.
+// The resource was never asked for, so it cannot be gone.
+func (e evidence) ofCredentials() evidence {
+	switch {
+	case e.Forbidden:
+		e = badLogin
+	case e.Outcome == Gone:
+		e = outage
 	}
-	own := guarded(func() finding { return examine(err) })
-	var inner finding
-	for _, cause := range guarded(func() []error { return causes(err) }) {
-		if f := walk(cause, budget); f.rank() > inner.rank() {
-			inner = f
-		}
-	}
-	if m, ok := err.(*Mark); ok && m != nil && m.Outcome != Unknown { //nolint:errorlint // walk does the unwrapping
-		return finding{
-			outcome: m.Outcome, kind: inner.kind, marked: true, forbidden: m.Outcome == Gone,
-			retryAfter: cmp.Or(max(m.RetryAfter, 0), inner.retryAfter),
-		}
-	}
-	if inner.marked {
-		return inner
-	}
-	if own.firm {
-		return own
-	}
-	if _, ok := err.(*url.Error); ok && inner.kind == "" { //nolint:errorlint // walk does the unwrapping
-		// The request got no status. A file that is missing here is a certificate
-		// or a token, not the resource.
-		return finding{outcome: Outage, kind: KindNetwork, firm: true}
-	}
-	if inner.firm || own.outcome == Unknown {
-		return inner
-	}
-	return own
-}
-
-// guarded returns the zero value if f panics, as the methods of a nil pointer or
-// of a half-filled SDK error do.
-func guarded[T any](f func() T) T {
-	defer func() { _ = recover() }()
-	return f()
-}
-
-func causes(err error) []error {
-	switch e := err.(type) { //nolint:errorlint // this is the unwrapping
-	case interface{ Unwrap() error }:
-		return []error{e.Unwrap()}
-	case interface{ Unwrap() []error }:
-		return e.Unwrap()
-	}
-	return nil
-}
-
-// examine looks at err alone, not at what it wraps.
-//
-//nolint:errorlint // walk does the unwrapping
-func examine(err error) finding {
-	if t, ok := err.(interface{ Timeout() bool }); ok && t.Timeout() || is(err, context.DeadlineExceeded) {
-		return finding{outcome: Outage, kind: KindTimeout, firm: true}
-	}
-	switch err.(type) {
-	case *net.OpError, *net.DNSError:
-		return finding{outcome: Outage, kind: KindNetwork, firm: true}
-	}
-	switch err {
-	case net.ErrClosed, syscall.ECONNREFUSED, syscall.ECONNRESET, syscall.ECONNABORTED,
-		syscall.EPIPE, syscall.EHOSTUNREACH, syscall.ENETUNREACH:
-		return finding{outcome: Outage, kind: KindNetwork, firm: true}
-	case io.ErrUnexpectedEOF:
-		// Not firm: a 404 whose body would not parse is still a 404.
-		return finding{outcome: Outage, kind: KindNetwork}
-	}
-	if c, ok := err.(interface{ ErrorCode() string }); ok && awsThrottled(c.ErrorCode()) {
-		return finding{outcome: Throttled, kind: KindServer, firm: true}
-	}
-	if outcome, forbidden := carriedStatus(err); outcome != Unknown {
-		return finding{outcome: outcome, kind: KindServer, forbidden: forbidden}
-	}
-	if is(err, sql.ErrNoRows) || is(err, fs.ErrNotExist) {
-		return finding{outcome: Gone}
-	}
-	return finding{}
-}
-
-// is is errors.Is without the unwrapping.
-func is(err, target error) bool {
-	m, ok := err.(interface{ Is(error) bool })
-	return err == target || ok && m.Is(target) //nolint:errorlint // walk does the unwrapping
+	return e.as(byCause)
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/textproto"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -25,8 +26,8 @@ type (
 	awsAPIError string
 	pgError     string
 	grpcError   struct{ status *rpcStatus }
-	rpcStatus   struct{ code rpcCode }
-	rpcCode     uint32
+	rpcStatus   struct{ code rpcNumber }
+	rpcNumber   uint32
 	kubeError   struct{ code int32 }
 	kubeStatus  struct{ Code int32 }
 	stripeError struct {
@@ -67,7 +68,7 @@ func (pgError) Error() string               { return "pg" }
 func (e pgError) SQLState() string          { return string(e) }
 func (*grpcError) Error() string            { return "rpc" }
 func (e *grpcError) GRPCStatus() *rpcStatus { return e.status }
-func (s *rpcStatus) Code() rpcCode          { return s.code }
+func (s *rpcStatus) Code() rpcNumber        { return s.code }
 func (*kubeError) Error() string            { return "kube" }
 func (e *kubeError) Status() kubeStatus     { return kubeStatus{e.code} }
 func (oddError) Status(int) string          { return "" }
@@ -79,7 +80,7 @@ func TestError(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "s")
 	_, noSocket := new(net.Dialer).DialContext(t.Context(), "unix", missing)
 	_, noFile := os.Stat(missing)
-	rpc := func(c rpcCode) error { return &grpcError{&rpcStatus{c}} }
+	rpc := func(c rpcNumber) error { return &grpcError{&rpcStatus{c}} }
 	aws := func(code int, cause error) error { return &awsError{&http.Response{StatusCode: code}, cause} }
 	spent := http.Header{"X-Ratelimit-Remaining": {"0"}}
 
@@ -99,6 +100,10 @@ func TestError(t *testing.T) {
 			"gRPC Canceled":             rpc(1),
 			"gRPC Unavailable":          rpc(14),
 			"database shutting down":    pgError("57P01"),
+			"serialization failure":     pgError("40001"),
+			"lock not available":        pgError("55P03"),
+			"type over text":            fmt.Errorf("access denied: %w", noSocket),
+			"type over a second cause":  fmt.Errorf("%w: %w", errors.New("no such user"), noSocket),
 			"joined with unknown":       errors.Join(text{}, kitError(503)),
 		},
 		Throttled: {
@@ -109,26 +114,34 @@ func TestError(t *testing.T) {
 			"gRPC ResourceExhausted": rpc(8),
 		},
 		Gone: {
-			"no rows":                sql.ErrNoRows,
-			"missing file":           noFile,
-			"fs.ErrNotExist":         fs.ErrNotExist,
-			"403":                    &githubError{Response: &http.Response{StatusCode: 403}},
-			"404":                    &kubeError{404},
-			"404 with a cut body":    aws(404, io.ErrUnexpectedEOF),
-			"404 from a transport":   &url.Error{Err: kitError(404)},
-			"timeout, then 404":      listError{context.DeadlineExceeded, kitError(404)},
-			"gRPC PermissionDenied":  rpc(7),
-			"insufficient privilege": pgError("42501"),
+			"no rows":                 sql.ErrNoRows,
+			"403":                     &githubError{Response: &http.Response{StatusCode: 403}},
+			"404":                     &kubeError{404},
+			"404 with a cut body":     aws(404, io.ErrUnexpectedEOF),
+			"404 from a transport":    &url.Error{Err: kitError(404)},
+			"timeout, then 404":       listError{context.DeadlineExceeded, kitError(404)},
+			"timeout, then text":      listError{context.DeadlineExceeded, errors.New("access denied")},
+			"a mark, then 403":        listError{&Mark{Err: text{}, Outcome: Outage}, kitError(403)},
+			"sentinel in other words": fmt.Errorf("rate limited plan: %w", errors.New("record not found")),
+			"AWS 400":                 aws(400, awsAPIError("ResourceNotFoundException")),
+			"gRPC PermissionDenied":   rpc(7),
+			"insufficient privilege":  pgError("42501"),
 		},
 		Rejected: {
 			"400":                  aws(400, awsAPIError("ValidationException")),
 			"401":                  stripeError{HTTPStatusCode: 401},
 			"302":                  kitError(302),
 			"gRPC InvalidArgument": rpc(3),
+			"database login":       pgError("28P01"),
+			"AWS key unknown":      aws(403, awsAPIError("InvalidAccessKeyId")),
 			"syntax error":         pgError("42601"),
 		},
 		Unknown: {
 			"plain":              errors.New("boom"),
+			"missing file":       noFile,
+			"fs.ErrNotExist":     fs.ErrNotExist,
+			"unreadable file":    &fs.PathError{Op: "read", Path: "x", Err: fs.ErrPermission},
+			"SMTP":               &textproto.Error{Code: 451},
 			"cancelled":          context.Canceled,
 			"status 200":         kitError(200),
 			"status 0":           &stripeError{},
@@ -175,7 +188,7 @@ func TestStatus(t *testing.T) {
 		Good:      {200, 204, 206},
 		Outage:    {408, 500, 501, 502, 503, 504, 599},
 		Throttled: {429},
-		Gone:      {403, 404, 410},
+		Gone:      {403, 404, 410, 451},
 		Rejected:  {101, 302, 304, 400, 401, 409},
 	} {
 		for _, code := range codes {
