@@ -64,21 +64,6 @@ func soleEmbedded(s *shape, other map[string]int) (sole *member) {
 	return sole
 }
 
-// formerName returns the name that the writer may have had for a field. Stored
-// names change when fields come to share one, or cease to.
-func formerName(writer, reader *shape, name string) string {
-	plain := func(name string) string { return snake(name[strings.LastIndexByte(name, '.')+1:]) }
-	name = plain(name)
-	for _, m := range writer.members {
-		if m.shape != nil && plain(m.name) == name {
-			if _, kept := reader.index()[m.name]; !kept {
-				return m.name
-			}
-		}
-	}
-	return ""
-}
-
 // unproven lists the fields that the reader cannot store, and would give out as
 // zero though the writer did not find them so.
 func unproven(writer, reader *shape, path *trail, partial bool) (found []difference) {
@@ -110,6 +95,7 @@ func compare(writer, reader *shape) []difference {
 		partial bool
 	}
 	var found []difference
+	var gained, lost []change
 	seen := map[[2]*shape]bool{}
 	// Variants wait, so that a pair which is also met outside one is met there first.
 	queue, variants := []visit{{w: writer, r: reader}}, []visit(nil)
@@ -129,6 +115,7 @@ func compare(writer, reader *shape) []difference {
 		}
 		seen[pair] = true
 		written, union := match(v.w, v.r), v.r.kind == kindUnion
+		newChoice := false // one of a struct's is enough to name the loss
 		for _, m := range v.r.members {
 			path := &trail{v.path, m.name}
 			i, known := written[m.name]
@@ -143,11 +130,14 @@ func compare(writer, reader *shape) []difference {
 				}
 			case !union && !m.optional:
 				found = append(found, difference{path.String(), "is new, and not marked optional", v.partial})
-			case v.r.kind == kindStruct:
-				if old := formerName(v.w, v.r, m.name); old != "" {
-					found = append(found, difference{path.String(), "may have been stored as " + old, v.partial})
-				}
+			case m.alternative && !newChoice:
+				newChoice = true
+				found = append(found, difference{path.String(), "is a new choice, which an answer with none set may have had", true})
 			}
+		}
+		if !union {
+			gained = append(gained, gainedFields(v.w, v.r, written, v.path, v.partial)...)
+			lost = append(lost, lostFields(v.w, v.r, written, v.path, v.partial)...)
 		}
 		found = append(found, unproven(v.w, v.r, v.path, v.partial)...)
 		if union {
@@ -159,5 +149,5 @@ func compare(writer, reader *shape) []difference {
 			}
 		}
 	}
-	return found
+	return append(found, possibleRenames(gained, lost)...)
 }

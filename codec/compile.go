@@ -69,9 +69,10 @@ type node struct {
 	fields    []slot  // of a struct, or the variants of an interface
 	guards    []guard // fields that are not stored, and so must be zero
 	format    *Format
-	scratch   *sync.Pool // of *mapScratch
-	name      string     // for its CQL type
-	chosen    bool       // the user picked its encoding
+	check     func(any) error // in a reader: from format.Check
+	scratch   *sync.Pool      // of *mapScratch
+	name      string          // for its CQL type
+	chosen    bool            // the user picked its encoding
 	refusal   string
 
 	skipped      []string // the stored names of the fields that the user left out

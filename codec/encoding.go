@@ -26,6 +26,10 @@ type Format struct {
 	// Decode fills the zero value that v points to. It may keep data.
 	Decode func(data []byte, v any) error
 
+	// Check, if set, is given the description under which bytes were stored. It
+	// returns nil, or a func that makes a miss of a decoded value by failing.
+	Check func(written *Description) func(v any) error
+
 	reflects bool // it is encoding/json going by fields, and not by a method of the type
 	native   op   // set by the encodings that the codec carries out itself
 }
@@ -43,6 +47,9 @@ type DescribedField struct {
 	Name     string
 	Type     *Description
 	Optional bool // bytes that were written without it are still served
+	// Alternative marks an optional field as one of several choices. The plan then
+	// warns that some answers from before it are misses; [Format.Check] says which.
+	Alternative bool
 }
 
 // Custom returns an encoding that stores T as a blob. Change the name whenever

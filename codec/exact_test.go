@@ -81,7 +81,7 @@ func TestRenamingAStructThatIsEmbeddedByPointerLosesNothing(t *testing.T) {
 	deploy[two](t, new(catalog), "t", nil).misses(t, old, "is new")
 	deploy[struct{ *Part }](t, new(catalog), "t", nil).misses(t, old, "value.part is new")
 	deploy[struct{ Other *Other }](t, new(catalog), "t", nil).misses(t, old, "value.other is new")
-	deploy[added](t, new(catalog), "t", nil).serves(t, old, added{})
+	deploy[added](t, new(catalog), "t", nil).misses(t, old, "value.other may have been stored as base")
 	distinct(t, two{}, two{Common: &Common{}}, two{Other: &Other{}})
 }
 

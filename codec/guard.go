@@ -69,8 +69,13 @@ func (c *compiler) guardField(n *node, owner reflect.Type, f reflect.StructField
 	default:
 		g.fix += ", or " + skip
 	}
-	n.guards = append(n.guards, g)
 	n.watchForStream(owner, f.Type, g.offset)
+	if g.unlisted && has[jsonPair](owner) {
+		// Such a type often hides a field from encoding/json only to write it by hand.
+		g.offset, g.typ = g.offset-f.Offset, owner
+		g.refuses = func(v reflect.Value) bool { return hiddenFromJSON(v, f.Index[0]) }
+	}
+	n.guards = append(n.guards, g)
 	return g.unlisted
 }
 

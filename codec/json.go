@@ -105,3 +105,16 @@ func jsonDrops(v reflect.Value, depth int) bool {
 	}
 	return drops
 }
+
+// hiddenFromJSON reports whether a field of v is set, and does not come back
+// through the JSON methods of v's type.
+func hiddenFromJSON(v reflect.Value, field int) (hidden bool) {
+	if v.Field(field).IsZero() {
+		return false
+	}
+	defer func() { hidden = recover() != nil || hidden }()
+	back := reflect.New(v.Type())
+	data, err := v.Addr().Interface().(jsonPair).MarshalJSON()
+	return err != nil || back.Interface().(jsonPair).UnmarshalJSON(data) != nil ||
+		!alike(v.Field(field), back.Elem().Field(field), MaxDepth)
+}

@@ -59,6 +59,7 @@ type member struct {
 	embedded           bool
 
 	owner, goName string // hints
+	alternative   bool   // a hint: see [DescribedField]
 }
 
 func (s *shape) named() bool { return s.kind == kindStruct || s.kind == kindUnion }
@@ -129,8 +130,10 @@ func (n *node) kind() string {
 	return scalars[n.op].kind
 }
 
-// formatKind keeps a user's names apart from the built-in kinds.
-func formatKind(d *Description) string { return "format " + strings.ToValidUTF8(d.Name, "?") }
+// formatPrefix keeps a user's names apart from the built-in kinds.
+const formatPrefix = "format "
+
+func formatKind(d *Description) string { return formatPrefix + strings.ToValidUTF8(d.Name, "?") }
 
 type describer struct {
 	key     bool
@@ -205,7 +208,9 @@ func (d describer) format(f *Description) *shape {
 	d.formats[f] = s
 	for _, field := range f.Fields {
 		if field.Type != nil && field.Name != "" {
-			s.members = append(s.members, member{name: field.Name, shape: d.format(field.Type), optional: field.Optional})
+			s.members = append(s.members, member{
+				name: field.Name, shape: d.format(field.Type), optional: field.Optional, alternative: field.Alternative,
+			})
 		}
 	}
 	return s

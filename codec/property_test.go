@@ -182,6 +182,9 @@ func deployDynamic(t *testing.T, catalog *Catalog, table string, typ reflect.Typ
 	d := &dynamic{typ: typ}
 	d.own.root = root
 	d.layout, d.shapes = describe(root, false)
+	for _, s := range d.shapes { // a field that a release lacks is one that it skips, and not a renamed one
+		s.skipped = []string{"f0", "f1", "f2", "f3", "f4"}
+	}
 	plan := NewPlan(*catalog, []Method{{table, d.layout, d.layout}})
 	if err := plan.Err(); err != nil {
 		t.Fatal(err)

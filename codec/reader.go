@@ -113,6 +113,10 @@ func (a adapter) adapt(w *shape, r *node) *node {
 		n.elem = a.adapt(w, r.elem)
 	case opSlice, opArray, opBox:
 		n.elem = a.adapt(w.members[0].shape, r.elem)
+	case opFormat:
+		if r.format.Check != nil {
+			n.check = r.format.Check(w.description(map[*shape]*Description{}))
+		}
 	case opSet:
 		n.key = a.adapt(w.members[0].shape, r.key)
 	case opMap:
@@ -141,4 +145,19 @@ func (a adapter) adapt(w *shape, r *node) *node {
 		}
 	}
 	return n
+}
+
+// description turns the shape of a format back into what the format described.
+func (s *shape) description(seen map[*shape]*Description) *Description {
+	if d := seen[s]; d != nil {
+		return d
+	}
+	d := &Description{Name: strings.TrimPrefix(s.kind, formatPrefix)}
+	seen[s] = d
+	for _, m := range s.members {
+		if m.shape != nil {
+			d.Fields = append(d.Fields, DescribedField{Name: m.name, Type: m.shape.description(seen), Optional: m.optional})
+		}
+	}
+	return d
 }

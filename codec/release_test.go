@@ -161,6 +161,53 @@ func TestANewFieldIsAMissUnlessOptional(t *testing.T) {
 	deploy[v3](t, &catalog, "t", nil).loses(t)
 }
 
+func TestARenamedOptionalFieldIsNeverServedAsZero(t *testing.T) {
+	type (
+		before struct {
+			Home point
+			Debt int `lastgood:",optional"`
+		}
+		renamed[T any] struct {
+			Home point
+			Owed T `lastgood:",optional"`
+		}
+		home struct {
+			X, Y int
+			Debt int `lastgood:",optional"`
+		}
+		moved    struct{ Home home }
+		replaced struct {
+			Home point
+			Debt int `lastgood:"-"`
+			Age  int `lastgood:",optional"`
+		}
+	)
+	var catalog codec.Catalog
+	first := deploy[before](t, &catalog, "t", nil)
+	old := first.save(t, before{Debt: 900})
+
+	next := deploy[renamed[int]](t, new(catalog), "t", nil)
+	next.misses(t, old, "value.owed may have been stored as debt", `lastgood:"debt,optional"`)
+	if plan := next.plan.String(); !strings.Contains(plan, "would stop serving stored answers: value.owed may have been") {
+		t.Errorf("the plan does not say so:\n%s", plan)
+	}
+	first.misses(t, next.save(t, renamed[int]{Owed: 900}), "value.debt may have been stored as owed")
+	deploy[renamed[*float64]](t, new(catalog), "t", nil).misses(t, old, "owed")
+	deploy[renamed[string]](t, new(catalog), "t", nil).misses(t, old, "owed")
+	deploy[renamed[[]point]](t, new(catalog), "t", nil).misses(t, old, "owed")
+	deploy[renamed[func()]](t, new(catalog), "t", nil).misses(t, old, "owed")
+	deploy[moved](t, new(catalog), "t", nil).misses(t, old, "value.home.debt may have been stored as value.debt")
+
+	named := deploy[renamed[int]](t, new(catalog), "t", with(codec.Rename[renamed[int]]("Owed", "debt")))
+	named.serves(t, old, renamed[int]{Owed: 900})
+	other := deploy[replaced](t, new(catalog), "t", nil)
+	other.loses(t)
+	other.serves(t, old, replaced{})
+
+	old = deploy[before](t, &catalog, "j", with(codec.Encode[before](codec.JSON))).save(t, before{Debt: 900})
+	deploy[renamed[int]](t, &catalog, "j", with(codec.Encode[renamed[int]](codec.JSON))).misses(t, old, "Owed may have been")
+}
+
 func TestReleasesAddDifferentFieldsInEitherOrder(t *testing.T) {
 	type (
 		left struct {

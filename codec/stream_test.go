@@ -125,6 +125,24 @@ func TestAFieldHiddenFromJSONIsNotStored(t *testing.T) {
 	}
 }
 
+// byHand writes Raw into its JSON itself, as the types of Kubernetes do.
+type byHand struct {
+	Raw  string `json:"-"`
+	Hash string `json:"-"`
+}
+
+func (b byHand) MarshalJSON() ([]byte, error) { return []byte(b.Raw), nil }
+
+func (b *byHand) UnmarshalJSON(data []byte) error {
+	b.Raw = string(data)
+	return nil
+}
+
+func TestAFieldThatItsTypeWritesToJSONIsStored(t *testing.T) {
+	roundTrip(t, nil, []byHand{{Raw: "{}"}})
+	refuses(t, nil, byHand{"{}", secret}, "Hash")
+}
+
 func TestJSONMustCoverAKey(t *testing.T) {
 	type query struct {
 		Text   string

@@ -43,6 +43,9 @@ func (e Encoding) Format(t reflect.Type) *codec.Format {
 			}
 			return proto.MarshalOptions{Deterministic: true, AllowPartial: true}.MarshalAppend(dst, m)
 		},
+		Check: func(written *codec.Description) func(any) error {
+			return e.oneofCheck(message.ProtoReflect().Descriptor(), written)
+		},
 		Decode: func(data []byte, v any) error {
 			return proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(data, v.(proto.Message))
 		},
@@ -52,24 +55,28 @@ func (e Encoding) Format(t reflect.Type) *codec.Format {
 // within reports whether m is at most depth deep, and has at most *budget messages.
 func within(m protoreflect.Message, depth int, budget *int) bool {
 	*budget--
-	ok := depth > 0 && *budget > 0
-	if !ok {
-		return false
-	}
+	return depth > 0 && *budget > 0 &&
+		everyChild(m, func(child protoreflect.Message) bool { return within(child, depth-1, budget) })
+}
+
+// everyChild reports whether holds is true of each message in the fields of m.
+func everyChild(m protoreflect.Message, holds func(protoreflect.Message) bool) bool {
+	ok := true
 	m.Range(func(f protoreflect.FieldDescriptor, v protoreflect.Value) bool {
 		switch {
 		case f.Message() == nil, f.IsMap() && f.MapValue().Message() == nil:
+			return true
 		case f.IsMap():
 			v.Map().Range(func(_ protoreflect.MapKey, v protoreflect.Value) bool {
-				ok = within(v.Message(), depth-1, budget)
+				ok = holds(v.Message())
 				return ok
 			})
 		case f.IsList():
 			for i := 0; ok && i < v.List().Len(); i++ {
-				ok = within(v.List().Get(i).Message(), depth-1, budget)
+				ok = holds(v.List().Get(i).Message())
 			}
 		default:
-			ok = within(v.Message(), depth-1, budget)
+			ok = holds(v.Message())
 		}
 		return ok
 	})
@@ -97,8 +104,10 @@ func (d *describer) message(m protoreflect.MessageDescriptor) *codec.Description
 	d.seen[name], d.open[name] = out, true
 	defer delete(d.open, name)
 
+	var alternative bool
 	add := func(name string, t *codec.Description, optional bool) {
-		out.Fields = append(out.Fields, codec.DescribedField{Name: name, Type: t, Optional: optional})
+		field := codec.DescribedField{Name: name, Type: t, Optional: optional, Alternative: alternative}
+		out.Fields = append(out.Fields, field)
 	}
 	for i := range m.Oneofs().Len() {
 		if o := m.Oneofs().Get(i); !o.IsSynthetic() {
@@ -107,8 +116,8 @@ func (d *describer) message(m protoreflect.MessageDescriptor) *codec.Description
 	}
 	for i := range m.Fields().Len() {
 		f := m.Fields().Get(i)
-		variant := f.ContainingOneof() != nil && !f.ContainingOneof().IsSynthetic()
-		add(fmt.Sprintf("%s=%d", f.Name(), f.Number()), d.field(f), variant || slices.Contains(d.optional, string(f.FullName())))
+		alternative = inOneof(f)
+		add(storedName(f), d.field(f), inOneof(f) || slices.Contains(d.optional, string(f.FullName())))
 		// An optional field must not be filled from another that once had its number.
 		add(fmt.Sprintf("#%d", f.Number()), &codec.Description{Name: string(f.Name())}, true)
 		// Nor must it be left unset because it once had another number.

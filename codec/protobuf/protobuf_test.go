@@ -116,3 +116,41 @@ func TestChangedMessagesAreNotServed(t *testing.T) {
 		}
 	}
 }
+
+// withoutBool returns the layout of structpb.ListValue in a release whose Value
+// had, in place of bool_value, the member with the given name and number.
+func withoutBool(t *testing.T, name, number string) *codec.Layout {
+	text := strings.NewReplacer("bool_value=4", name+"="+number, "#4", "#"+number, "bool_value", name,
+		"number 4", "number "+number).Replace(newCodec[*structpb.ListValue]().Layout().String())
+	layout := new(codec.Layout)
+	if err := layout.UnmarshalJSON([]byte(text)); err != nil {
+		t.Fatal(err)
+	}
+	return layout
+}
+
+func TestAnUnsetOneofIsAMissIfItsMembersHaveChanged(t *testing.T) {
+	older := withoutBool(t, "money_value", "9")
+	read := func(v *structpb.Value, optional ...string) error {
+		c := newCodec[*structpb.ListValue](optional...)
+		data := testrig.Must(c.Append(nil, &structpb.ListValue{Values: []*structpb.Value{v}}))
+		_, err := testrig.Must(c.Reader(older)).Decode(string(data))
+		return err
+	}
+	money := &structpb.Value{}
+	money.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 9, protowire.VarintType), 900))
+	const vouched = "google.protobuf.Value.bool_value"
+
+	if err := read(structpb.NewStringValue("a")); err != nil {
+		t.Errorf("a member that both know: %v", err)
+	}
+	if read(&structpb.Value{}) == nil {
+		t.Error("served with no member set, though the writer may have dropped the new one")
+	}
+	if err := read(&structpb.Value{}, vouched); err != nil {
+		t.Errorf("the new member is listed as optional: %v", err)
+	}
+	if read(money, vouched) == nil {
+		t.Error("served with no member set, though the writer had set one")
+	}
+}

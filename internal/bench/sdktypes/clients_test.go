@@ -48,12 +48,15 @@ func getCustomer(ctx context.Context, url string) (*stripe.Customer, error) {
 	return stripe.NewClient("sk_test_none", stripe.WithBackends(backends)).V1Customers.Retrieve(ctx, "cus_1", nil)
 }
 
-func listObjects(ctx context.Context, url string) (*s3.ListObjectsV2Output, error) {
-	client := s3.New(s3.Options{
+func s3Client(url string) *s3.Client {
+	return s3.New(s3.Options{
 		BaseEndpoint: &url, UsePathStyle: true, Region: "eu-west-1",
 		Credentials: aws.AnonymousCredentials{}, Retryer: aws.NopRetryer{},
 	})
-	return client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: new("b")})
+}
+
+func listObjects(ctx context.Context, url string) (*s3.ListObjectsV2Output, error) {
+	return s3Client(url).ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: new("b")})
 }
 
 // getPod uses the REST client that the typed clients wrap, which are slow to compile.

@@ -27,6 +27,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/codec/protobuf"
@@ -52,6 +53,12 @@ func (f *filler) fill(v reflect.Value, depth int) {
 		return
 	case *resource.Quantity:
 		*v = resource.MustParse(fmt.Sprint(f.next, "m"))
+		return
+	case *metav1.FieldsV1:
+		v.Raw = []byte(`{"f:spec":{}}`)
+		return
+	case *stripe.PaymentSource: // only one of its choices is ever set
+		*v = stripe.PaymentSource{ID: "c", Type: stripe.PaymentSourceTypeCard, Card: &stripe.Card{ID: "c", Object: "card"}}
 		return
 	case *big.Int:
 		v.SetInt64(-f.next)
@@ -166,16 +173,19 @@ func TestGitHub(t *testing.T) {
 }
 
 func TestStripe(t *testing.T) {
-	survives(t, newFile(t), filled[stripe.Customer](5), nil)
-	const body = `{"id":"cus_1","object":"customer","balance":-500,"metadata":{"a":"b"},"default_source":"card_1","address":{"city":"Leeds"}}`
-	needs(t, testrig.Must(getCustomer(t.Context(), serve(t, 200, body))),
-		`codec.Include[stripe.APIResponse]("duration")`, codec.Include[stripe.APIResponse]("duration"))
+	line, skip := `codec.Skip[stripe.Customer]("APIResource.LastResponse")`, codec.Skip[stripe.APIResource]("LastResponse")
+	survives(t, newFile(t), filled[stripe.Customer](5), &codec.Options{Overrides: []codec.Override{skip}},
+		cmpopts.IgnoreTypes(stripe.APIResource{}))
+	const body = `{"id":"cus_1","object":"customer","balance":-500,"metadata":{"a":"b"},
+		"default_source":{"id":"card_1","object":"card","last4":"4242","customer":"cus_1"},"address":{"city":"Leeds"}}`
+	needs(t, testrig.Must(getCustomer(t.Context(), serve(t, 200, body))), line, skip, cmpopts.IgnoreTypes(stripe.APIResource{}))
 }
 
 func TestKubernetes(t *testing.T) {
 	const (
 		line = `codec.Encode[resource.Quantity](codec.JSON)`
-		body = `{"kind":"Pod","apiVersion":"v1","metadata":{"name":"p","creationTimestamp":"2020-01-02T03:04:05Z"},
+		body = `{"kind":"Pod","apiVersion":"v1","metadata":{"name":"p","creationTimestamp":"2020-01-02T03:04:05Z",
+			"managedFields":[{"manager":"kubectl","fieldsType":"FieldsV1","fieldsV1":{"f:spec":{}}}]},
 			"spec":{"containers":[{"name":"c","resources":{"limits":{"cpu":"500m","memory":"1Gi"}},"livenessProbe":{"httpGet":{"port":"web"}}}]}}`
 	)
 	needs(t, filled[corev1.Pod](12), line, codec.Encode[resource.Quantity](codec.JSON))
@@ -188,6 +198,20 @@ func TestS3(t *testing.T) {
 	const body = `<ListBucketResult><Name>b</Name><Contents><Key>k</Key><LastModified>2020-01-02T03:04:05.000Z</LastModified><Size>7</Size></Contents></ListBucketResult>`
 	needs(t, testrig.Must(listObjects(t.Context(), serve(t, 200, body))),
 		`codec.Skip[middleware.Metadata]("values")`, codec.Skip[smithy.Metadata]("values"), cmpopts.IgnoreTypes(smithy.Metadata{}))
+}
+
+func TestS3sBodyIsNeverLeftOut(t *testing.T) {
+	options := &codec.Options{Overrides: []codec.Override{
+		codec.Skip[smithy.Metadata]("values"), codec.Skip[s3.GetObjectOutput]("Body"),
+	}}
+	object := testrig.Must(s3Client(serve(t, 200, "data")).GetObject(t.Context(), &s3.GetObjectInput{Bucket: new("b"), Key: new("k")}))
+	defer object.Body.Close()
+	if !testrig.Must(codec.New[*s3.GetObjectOutput](options)).HoldsStream(&object) {
+		t.Error("the body was not found")
+	}
+	if _, log, err := release(t, newFile(t), object, options); !errors.Is(err, errDown) || !strings.Contains(log, "stream") {
+		t.Errorf("got %v, and the log:\n%s", err, log)
+	}
 }
 
 func TestProtobufWithAOneof(t *testing.T) {
