@@ -70,6 +70,13 @@ linters:
             - pkg: google.golang.org/protobuf
               desc: protobuf support is a sub-package, so that codec stays light
 
+  exclusions:
+    rules:
+      # An example defers the closing of its scratch cache, as a reader would.
+      - path: example.*_test\.go
+        linters: [errcheck]
+        source: defer
+
 formatters:
   enable:
     - gofumpt

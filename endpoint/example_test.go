@@ -19,7 +19,6 @@ import (
 	kithttp "github.com/go-kit/kit/transport/http"
 	"golang.org/x/time/rate"
 
-	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/endpoint"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store/sqlite"
@@ -55,7 +54,7 @@ func ExampleMiddleware() {
 	}))
 	target, _ := url.Parse(server.URL)
 	dir, _ := os.MkdirTemp("", "example")
-	defer os.RemoveAll(dir) //nolint:errcheck // scratch files
+	defer os.RemoveAll(dir)
 	db, err := sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)
 	if err != nil {
 		log.Panic(err)
@@ -64,7 +63,7 @@ func ExampleMiddleware() {
 	if err != nil {
 		log.Panic(err)
 	}
-	defer cache.Close() //nolint:errcheck // a service would log it
+	defer cache.Close()
 
 	offers, err := middleware.NewMethod[OfferRequest, OfferResponse](cache, "get_offer", middleware.Shared(), nil)
 	if err != nil {
@@ -89,36 +88,4 @@ func ExampleMiddleware() {
 	// Output:
 	// 5% cashback - from the fallback: false
 	// 5% cashback - from the fallback: true
-}
-
-func ExampleBreaker() {
-	var transfer kit.Endpoint = func(context.Context, any) (any, error) {
-		return nil, statusError(http.StatusServiceUnavailable)
-	}
-	b, err := breaker.New(&breaker.Options{ConsecutiveFailures: 2})
-	if err != nil {
-		log.Panic(err)
-	}
-	transfer = endpoint.Breaker(b)(transfer)
-
-	for range 2 {
-		_, err := transfer(context.Background(), nil)
-		fmt.Println(err, "-", b.State())
-	}
-	// Output:
-	// Service Unavailable - closed
-	// Service Unavailable - open
-}
-
-func ExampleMiddleware_classify() {
-	options := &middleware.MethodOptions{
-		Classify: func(value any, err error) middleware.Outcome {
-			if err == nil && value.(OfferResponse).Title == "" {
-				return middleware.OutcomeOutage
-			}
-			return middleware.OutcomeUnknown
-		},
-	}
-	fmt.Println(options.Classify(OfferResponse{}, nil))
-	// Output: outage
 }

@@ -2,43 +2,57 @@ package middleware_test
 
 import (
 	"context"
-	"encoding/hex"
-	"errors"
+	"crypto/rand"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store/sqlite"
 )
 
 func ExampleCache_SetMode() {
-	ctx := context.Background()
-	dir := testrig.Must(os.MkdirTemp("", "lastgood"))
-	defer os.RemoveAll(dir) //nolint:errcheck // a temporary folder
-	cache := testrig.Must(middleware.New(testrig.Must(sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)), nil))
-	defer cache.Close() //nolint:errcheck // the folder goes too
-	testrig.Must(middleware.NewMethod[string, string](cache, "get_offer", middleware.Shared(), nil))
+	dir, _ := os.MkdirTemp("", "example")
+	defer os.RemoveAll(dir)
+	db, err := sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)
+	if err != nil {
+		log.Panic(err)
+	}
+	cache, err := middleware.New(db, nil)
+	if err != nil {
+		log.Panic(err)
+	}
+	defer cache.Close()
+	if _, err := middleware.NewMethod[string, string](cache, "get_offer", middleware.Shared(), nil); err != nil {
+		log.Panic(err)
+	}
 
-	err := cache.SetMode(ctx, "get_offer", middleware.ModeReversed, time.Hour)
-	fmt.Println(cache.Stats().Methods["get_offer"].Mode, err)
+	shedLoad := func(ctx context.Context) {
+		err := cache.SetMode(ctx, "get_offer", middleware.ModeReversed, time.Hour)
+		fmt.Println(cache.Stats().Methods["get_offer"].Mode, err)
+	}
+	shedLoad(context.Background())
 	// Output: reversed <nil>
 }
 
-// Secrets and keys are random bytes, here from "openssl rand -hex 32".
+// Secrets and keys are random bytes. A service makes them once, as with
+// "openssl rand -hex 32", and loads the same ones at every start.
 func ExampleOptions_encryption() {
-	secret, err1 := hex.DecodeString(os.Getenv("LASTGOOD_SECRET"))
-	key, err2 := hex.DecodeString(os.Getenv("LASTGOOD_KEY"))
-	db, err3 := sqlite.Open("lastgood.db", nil)
-	if err := errors.Join(err1, err2, err3); err != nil {
-		log.Fatal(err)
+	secret, key := make([]byte, 32), make([]byte, 32)
+	_, _ = rand.Read(secret)
+	_, _ = rand.Read(key)
+	dir, _ := os.MkdirTemp("", "example")
+	defer os.RemoveAll(dir)
+	db, err := sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)
+	if err != nil {
+		log.Panic(err)
 	}
 	cache, err := middleware.New(db, &middleware.Options{Secret: secret, EncryptionKeys: [][]byte{key}})
 	if err != nil {
-		log.Fatal(err) // also if a variable was not set
+		log.Panic(err)
 	}
-	defer cache.Close() //nolint:errcheck // nothing was written
+	fmt.Println(cache.Close())
+	// Output: <nil>
 }
