@@ -21,26 +21,36 @@ type Options struct {
 	// the file, though never its directory.
 	MustExist bool
 
-	// Logger hears when background clean-up fails. The default is [slog.Default].
+	// MaxBytes limits the size of the file, and must be at least 1 MiB. Near it, the
+	// oldest answers are evicted; deletes never are. The limit is kept in the file,
+	// for every process that opens it: zero leaves it as it is, and -1 removes it.
+	//
+	// Whatever it is, the file stops growing before its disk is full.
+	MaxBytes int64
+
+	// Logger hears when clean-up fails, and of the first eviction. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
 // Store is a [store.Store] in one SQLite file. It is safe for concurrent use.
 type Store struct {
-	path string
-	now  func() time.Time
+	path     string
+	now      func() time.Time
+	diskFree func(path string) int64
 
 	// SQLite takes one writer at a time, and readers never wait for it.
 	writer, reader *sql.DB
 	readers        chan struct{} // one token for each reading connection in use
 	statements
 
-	tableIDs sync.Map    // name to uint32; tables are never dropped
-	erased   atomic.Bool // the log may still hold deleted bytes
+	tableIDs sync.Map     // name to uint32; tables are never dropped
+	erased   atomic.Bool  // the log may still hold deleted bytes
+	logPages atomic.Int64 // at which the writer last set the log to be emptied
+	evictor  *evictor
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc
-	swept   chan struct{}
+	running sync.WaitGroup
 	closing sync.Once
 }
 
@@ -79,15 +89,19 @@ func Open(path string, opts *Options) (*Store, error) {
 }
 
 func open(path string, opts *Options) (*Store, error) {
+	if opts.MaxBytes < -1 || opts.MaxBytes > 0 && opts.MaxBytes < minMaxBytes {
+		return nil, fmt.Errorf("MaxBytes is %d; give at least %d (1 MiB), or -1 for no limit", opts.MaxBytes, minMaxBytes)
+	}
 	path, err := claim(path, opts.MustExist)
 	if err != nil {
 		return nil, err
 	}
 	s := &Store{
-		path:    path,
-		now:     time.Now,
-		readers: make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 32)),
-		swept:   make(chan struct{}),
+		path:     path,
+		now:      time.Now,
+		readers:  make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 32)),
+		diskFree: diskFree,
+		evictor:  newEvictor(opts.Logger),
 	}
 	s.writer, err = connect(path, 1, writerPragmas...)
 	if err != nil {
@@ -100,13 +114,14 @@ func open(path string, opts *Options) (*Store, error) {
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	if err = s.adopt(opts.MustExist); err == nil {
-		err = s.prepare()
+		err = errors.Join(s.prepare(), s.setMaxBytes(opts.MaxBytes))
 	}
 	if err != nil {
 		s.end()
 		return nil, errors.Join(explain(err), s.reader.Close(), s.writer.Close())
 	}
-	go s.maintain(opts.Logger)
+	s.running.Go(func() { s.maintain(opts.Logger) })
+	s.running.Go(s.evictInBackground)
 	return s, nil
 }
 
@@ -137,7 +152,7 @@ func (s *Store) prepare() (err error) {
 func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
 		s.end()
-		<-s.swept
+		s.running.Wait()
 		// The last process to close removes the log anyway, so this is no reason to wait or fail.
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()

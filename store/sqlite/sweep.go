@@ -21,7 +21,6 @@ const (
 
 // maintain removes what is due until the store is closed.
 func (s *Store) maintain(logger *slog.Logger) {
-	defer close(s.swept)
 	round := func(ctx context.Context) error { return errors.Join(s.sweep(ctx, s.now()), s.scrub(ctx)) }
 	storeutil.Sweep(s.life, sweepEvery, round, func(err error) {
 		cmp.Or(logger, slog.Default()).Warn("lastgood: cannot remove expired answers; will keep trying",

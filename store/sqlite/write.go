@@ -50,9 +50,11 @@ const (
 type change struct {
 	key []byte
 	*store.Mutation
+	err *error // its entry in the result of Write
 }
 
-// Write implements [store.Store]. All valid mutations share one transaction.
+// Write implements [store.Store]. All valid mutations share one transaction,
+// but for the puts that have to wait for an eviction.
 func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 	errs := make([]error, len(mutations))
 	changes := make([]change, 0, len(mutations))
@@ -72,7 +74,7 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 			low, high := storeutil.FlatRange(table, m.Key.Partition, m.Rows)
 			erasures = append(erasures, erasure{low: low, high: high, stamp: m.Stamp})
 		} else {
-			changes = append(changes, change{storeutil.FlatKey(table, m.Key.Partition, m.Key.Row), m})
+			changes = append(changes, change{storeutil.FlatKey(table, m.Key.Partition, m.Key.Row), m, &errs[i]})
 		}
 	}
 	if len(changes)+len(erasures) == 0 {
@@ -80,16 +82,7 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 	}
 	// In key order, each search of the index starts on pages that the last one has just read.
 	slices.SortFunc(changes, func(a, b change) int { return bytes.Compare(a.key, b.key) })
-	err := s.update(ctx, func(tx *sql.Tx) error {
-		now := s.now().UnixMilli()
-		for _, e := range erasures {
-			e.due = now + store.TombstoneLife.Milliseconds()
-			if err := erase(ctx, tx, e); err != nil {
-				return err
-			}
-		}
-		return s.upsert(ctx, tx, changes, now)
-	})
+	waiting, err := s.commit(ctx, erasures, changes)
 	if deletes {
 		s.erased.Store(true)
 	}
@@ -98,7 +91,45 @@ func (s *Store) Write(ctx context.Context, mutations []store.Mutation) []error {
 			errs[i] = err
 		}
 	}
+	if err == nil {
+		s.commitWhenRoom(ctx, waiting)
+	}
 	return storeutil.Outcome(errs)
+}
+
+// commit writes all that the size limit admits, and returns the rest.
+func (s *Store) commit(ctx context.Context, erasures []erasure, changes []change) (waiting []change, _ error) {
+	err := s.update(ctx, func(tx *sql.Tx) (err error) {
+		now := s.now().UnixMilli()
+		for _, e := range erasures {
+			e.due = now + store.TombstoneLife.Milliseconds()
+			if err := erase(ctx, tx, e); err != nil {
+				return err
+			}
+		}
+		if changes, waiting, err = s.admit(ctx, tx, changes); err != nil {
+			return err
+		}
+		return s.upsert(ctx, tx, changes, now)
+	})
+	return waiting, err
+}
+
+func (s *Store) commitWhenRoom(ctx context.Context, puts []change) {
+	for len(puts) > 0 {
+		var waiting []change
+		err := s.makeRoom(ctx, puts[0].cost())
+		if err == nil {
+			waiting, err = s.commit(ctx, nil, puts)
+		}
+		if err != nil {
+			for _, c := range puts {
+				*c.err = err
+			}
+			return
+		}
+		puts = waiting
+	}
 }
 
 func (s *Store) upsert(ctx context.Context, tx *sql.Tx, changes []change, now int64) error {
