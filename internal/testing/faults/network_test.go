@@ -4,17 +4,20 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/gocql/gocql"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/lastgood/lastgood/cassandra"
 	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/internal/testing/teststore"
 	"github.com/lastgood/lastgood/middleware"
 	"github.com/lastgood/lastgood/store"
+	"github.com/lastgood/lastgood/store/postgres"
 )
 
 type flow int
@@ -58,6 +61,9 @@ func newProxy(t *testing.T) *proxy {
 }
 
 func (p *proxy) open(location string) store.Store {
+	if strings.HasPrefix(location, "postgres") {
+		return testrig.Must(postgres.Open(location, &postgres.Options{Configure: func(c *pgxpool.Config) { c.ConnConfig.DialFunc = p.DialContext }}))
+	}
 	return testrig.Must(cassandra.Open(location, &cassandra.Options{Configure: func(c *gocql.ClusterConfig) { c.Dialer = p }}))
 }
 
@@ -114,10 +120,17 @@ func (p *proxy) pump(to, from net.Conn) {
 
 // A node whose disk is full stops serving clients, by Cassandra's default
 // commit_failure_policy and disk_failure_policy. To them that is "refusing".
-func TestCallsGoOnWhileCassandraCannotBeReached(t *testing.T) {
+func TestCallsGoOnWhileCassandraCannotBeReached(t *testing.T) { callsGoOn(t, teststore.Cassandra) }
+
+func TestCallsGoOnWhilePostgresCannotBeReached(t *testing.T) {
+	teststore.SkipIfShort(t)
+	callsGoOn(t, teststore.Postgres)
+}
+
+func callsGoOn(t *testing.T, newLocation func(testing.TB) string) {
 	for name, fault := range map[string]flow{"stalled": stalled, "refusing": refusing} {
 		t.Run(name, func(t *testing.T) {
-			location, p := teststore.Cassandra(t), newProxy(t)
+			location, p := newLocation(t), newProxy(t)
 			opts := middleware.Options{ReadTimeout: 500 * time.Millisecond, CloseTimeout: time.Second}
 			s := start(t, p.open(location), opts)
 			s.save("stored", 1, 100)

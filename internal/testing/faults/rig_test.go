@@ -158,7 +158,7 @@ func wantNoGoroutines(t *testing.T) {
 	stacks := make([]byte, 4<<20)
 	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
 		all := string(stacks[:runtime.Stack(stacks, true)])
-		if !regexp.MustCompile(`lastgood/(middleware|internal/storage|cassandra|store/sqlite)\.|gocql\.|database/sql\.`).MatchString(all) {
+		if !regexp.MustCompile(`lastgood/(middleware|internal/storage|cassandra|store/\w+)\.|gocql\.|pgxpool\.|database/sql\.`).MatchString(all) {
 			return
 		}
 		if time.Since(began) > patience {

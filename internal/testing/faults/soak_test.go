@@ -2,7 +2,6 @@ package faults
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -62,7 +61,7 @@ func TestSoakKeepsMemoryFlatAndLeaksNoGoroutine(t *testing.T) {
 		t.Skip("give -soak 10m to run it")
 	}
 	const callers, readings = 10, 20
-	locations := []string{teststore.SQLite(t), teststore.Cassandra(t)}
+	locations := []string{teststore.SQLite(t), teststore.Postgres(t), teststore.Cassandra(t)}
 	began, goroutinesBefore := time.Now(), runtime.NumGoroutine()
 	var calls atomic.Int64
 	var running sync.WaitGroup
@@ -95,7 +94,9 @@ func TestSoakKeepsMemoryFlatAndLeaksNoGoroutine(t *testing.T) {
 		t.Logf("%5.0f s: %7d calls, live heap %5.2f MB, %d goroutines", time.Since(began).Seconds(), calls.Load(), float64(heaps[len(heaps)-1])/1e6, runtime.NumGoroutine())
 	}
 	running.Wait()
-	testrig.Check(t, errors.Join(services[0].cache.Close(), services[1].cache.Close()))
+	for _, s := range services {
+		testrig.Check(t, s.cache.Close())
+	}
 	wantNoGoroutines(t)
 	t.Logf("%d goroutines before, and %d after", goroutinesBefore, runtime.NumGoroutine())
 

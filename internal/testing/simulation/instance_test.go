@@ -64,7 +64,7 @@ type count struct {
 
 func (w *world) newLife(rng *rand.Rand) *life {
 	l := &life{ready: never, closed: flush{invoked: never, returned: never}}
-	l.link = &link{Store: w.store.Open(), world: w, rng: rand.New(rand.NewPCG(rng.Uint64(), 0)), changed: make(chan struct{})}
+	l.link = &link{Store: w.store.Open(), lateTo: w.store, world: w, rng: rand.New(rand.NewPCG(rng.Uint64(), 0)), changed: make(chan struct{})}
 	l.options = middleware.Options{
 		MemoryBytes:  pick[int64](rng, 0, 0, 3<<10, 1<<20, 1<<20),
 		QueueBytes:   pick[int64](rng, 1<<10, 3<<10, 12<<10, roomyQueue, roomyQueue, roomyQueue),

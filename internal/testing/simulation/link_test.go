@@ -31,6 +31,8 @@ var errLink = errors.New("the link to the store failed")
 // A link is one instance's way to the store. The world's mutex guards it.
 type link struct {
 	store.Store
+	lateTo store.Store // takes the writes that land late, also after Close
+
 	world *world
 	rng   *rand.Rand
 
@@ -122,7 +124,7 @@ func (l *link) Write(ctx context.Context, mutations []store.Mutation) []error {
 		if !fails {
 			errs[i] = errors.Join(l.Store.Write(ctx, mutations[i:i+1])...)
 		} else if errs[i] = errLink; late > 0 {
-			l.world.deliverLate(m, late)
+			l.world.deliverLate(l.lateTo, m, late)
 		}
 	}
 	if err := l.leg(ctx); err != nil {
@@ -145,13 +147,13 @@ func (l *link) inspect(mutations []store.Mutation) {
 }
 
 // deliverLate applies a mutation after its writer was told that it failed.
-func (w *world) deliverLate(m store.Mutation, delay time.Duration) {
+func (w *world) deliverLate(to store.Store, m store.Mutation, delay time.Duration) {
 	for _, b := range []*[]byte{&m.Key.Partition, &m.Key.Row, &m.Rows.From, &m.Rows.To, &m.Cell} {
 		*b = bytes.Clone(*b)
 	}
 	w.background.Go(func() {
 		time.Sleep(delay)
-		w.store.Write(context.Background(), []store.Mutation{m})
+		to.Write(context.Background(), []store.Mutation{m})
 	})
 }
 
