@@ -6,16 +6,15 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/lastgood/lastgood/httpclient"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
 	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
-	"github.com/lastgood/lastgood/store"
 )
 
 type userKey struct{}
@@ -37,15 +36,17 @@ type setup struct {
 	perUser bool
 	http2   bool
 	// offline calls the handler without a socket, for tests in fake time.
-	offline bool
-	lru     bool        // turns the LRU tier on
-	store   store.Store // a new one by default
-	opts    httpclient.Options
-	inner   func(http.RoundTripper) http.RoundTripper
+	offline   bool
+	lru       bool            // turns the LRU tier on
+	store     *memstore.Store // a new one by default
+	noSamples bool            // turns off the store reads that measure readiness
+	opts      httpclient.Options
+	inner     func(http.RoundTripper) http.RoundTripper
 }
 
 // fixture is a client and a server on loopback whose handler can be replaced.
 type fixture struct {
+	setup
 	t         *testing.T
 	url       string
 	server    *httptest.Server
@@ -90,14 +91,18 @@ func newFixture(t *testing.T, s setup) *fixture {
 		scope = perUser()
 	}
 	options := middleware.Options{Logger: slog.New(slog.NewTextHandler(&f.log, nil))}
-	if s.lru || os.Getenv("LASTGOOD_TEST_LRU") != "" {
+	if s.lru {
 		options.MemoryBytes = 16 << 20
+	}
+	if s.noSamples {
+		options.ReadinessSamples = -1
 	}
 	if s.store == nil {
 		s.store = memstore.New()
 	}
 	var err error
-	f.cache, err = middleware.New(s.store, &options)
+	f.cache, err = middleware.New(s.store.Open(), &options)
+	f.setup = s
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -115,6 +120,27 @@ func newFixture(t *testing.T, s setup) *fixture {
 	f.client = &http.Client{Transport: f.transport}
 	return f
 }
+
+// inBothTiers runs a test in fake time on an offline fixture, without the LRU tier and then with it.
+func inBothTiers(t *testing.T, s setup, test func(*testing.T, *fixture)) {
+	t.Helper()
+	s.offline = true
+	for _, tier := range []string{"store", "lru"} {
+		s.lru = tier == "lru"
+		t.Run(tier, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { test(t, newFixture(t, s)) })
+		})
+	}
+}
+
+// restart returns the fixture of a new process on the same store.
+func (f *fixture) restart() *fixture {
+	f.t.Helper()
+	testrig.Check(f.t, f.cache.Close())
+	return newFixture(f.t, f.setup)
+}
+
+func (f *fixture) stats() middleware.MethodStats { return f.cache.Stats().Methods["test"] }
 
 func (f *fixture) handle(h http.HandlerFunc) { f.handler.Store(&h) }
 

@@ -64,6 +64,9 @@ func formOf(status int, h http.Header, body []byte) form {
 		return formNone
 	}
 	declared := declaredForm(h)
+	if declared == formText && startsAsHTML(body) {
+		return formHTML
+	}
 	if declared != formJSON || body == nil || len(body) > 0 && isEncoded(h) {
 		return declared
 	}
@@ -79,6 +82,12 @@ func formOf(status int, h http.Header, body []byte) form {
 	return formNotJSON
 }
 
+func startsAsHTML(body []byte) bool {
+	body = bytes.TrimLeft(body, " \t\r\n")
+	hasPrefix := func(prefix string) bool { return bytes.EqualFold(body[:min(len(body), len(prefix))], []byte(prefix)) }
+	return hasPrefix("<html") || hasPrefix("<!doctype html")
+}
+
 func isEncoded(h http.Header) bool {
 	encoding := first(h, "Content-Encoding")
 	return encoding != "" && !strings.EqualFold(encoding, "identity")
@@ -87,11 +96,15 @@ func isEncoded(h http.Header) bool {
 // looksLikeJSON parses a body only if it is tiny, and judges any other by its ends. It has no space around it.
 func looksLikeJSON(body []byte) bool {
 	const tiny = 64
-	if len(body) > tiny {
+	if len(body) > tiny && (body[0] == '{' || body[0] == '[' || body[0] == '"') {
 		return bracketed(body) || body[0] == '"' && body[len(body)-1] == '"'
 	}
+	// Past here a long body is a number, or fails at its first bytes.
 	if json.Valid(body) {
 		return true
+	}
+	if !bracketed(body) {
+		return false
 	}
 	// Some APIs send one value on each line.
 	values := json.NewDecoder(bytes.NewReader(body))
@@ -99,7 +112,7 @@ func looksLikeJSON(body []byte) bool {
 	for err == nil {
 		err = values.Decode(new(json.RawMessage))
 	}
-	return errors.Is(err, io.EOF) && bracketed(body)
+	return errors.Is(err, io.EOF)
 }
 
 // bracketed reports whether a body starts and ends as a JSON object or array does.

@@ -1,8 +1,11 @@
 package httpclient
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 )
@@ -20,6 +23,30 @@ func TestKeyBytesNeverChange(t *testing.T) {
 		c := newCall(&Transport{keyer: newKeyer(perUser, &Options{}), hosts: &hosts{limit: 1}}, req, []byte("body"))
 		if string(c.key.Resource) != resource || string(c.key.Variant) != variant {
 			t.Errorf("per user %t: got %q and %q", perUser, c.key.Resource, c.key.Variant)
+		}
+	}
+}
+
+// Each pair is a request and the variant that the first release stored it under.
+func TestKeysThatNeedNotChangeDoNot(t *testing.T) {
+	for _, c := range []struct {
+		perUser bool
+		header  http.Header
+		variant string
+	}{
+		{false, http.Header{"Baggage": {" a=1 , b=2", ""}}, "\x00\x07Baggage\x02\x0a a=1 , b=2\x00"},
+		{false, http.Header{"cookie": {"a=1; b=2"}, "Empty": nil}, "\x00\x06cookie\x01\x08a=1; b=2"},
+		{false, http.Header{"Authorization": {"Bearer 1"}}, "\x00\x0dAuthorization\x01\x08Bearer 1"},
+		{true, http.Header{"Authorization": {"Bearer 1"}, "Accept": {"*/*"}}, "\x00\x06Accept\x01\x03*/*"},
+	} {
+		k := newKeyer(c.perUser, &Options{})
+		var asked request
+		asked.copyFrom(&http.Request{URL: &url.URL{}, Header: c.header}, nil, k.rules)
+		if got := k.appendVariant(nil, &asked); string(got) != c.variant {
+			t.Errorf("%v: got %q", c.header, got)
+		}
+		if want := sha256.Sum256([]byte("\x06Cookie")); c.perUser && !bytes.Equal(k.varyHash(&asked, []string{"Cookie"}, ""), want[:16]) {
+			t.Error("the hash of Vary: Cookie has changed")
 		}
 	}
 }

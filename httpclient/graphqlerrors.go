@@ -34,11 +34,11 @@ const (
 // GraphQL has no standard codes. These cover those of Apollo, gqlgen, Spring, Hasura, AppSync, Shopify and GitHub, in
 // lower case and without separators.
 var graphQLCodes = [...]*regexp.Regexp{
-	errorOutage:          regexp.MustCompile(`internal|unavailable|timeout|timedout|deadline|downstream|unexpected`),
-	errorThrottled:       regexp.MustCompile(`throttl|ratelimit|toomany|exhausted`),
-	errorRejected:        regexp.MustCompile(`valid|parse|syntax|baduser|badrequest|persistedquery`),
-	errorUnauthenticated: regexp.MustCompile(`unauthenticated|invalidjwt`),
-	errorGone:            regexp.MustCompile(`^(forbidden|notfound)|denied|unauthori[sz]ed|permission`),
+	errorOutage:          regexp.MustCompile(`^5\d\d$|internal|unavailable|timeout|timedout|deadline|downstream|unexpected`),
+	errorThrottled:       regexp.MustCompile(`^429$|throttl|ratelimit|toomany|exhausted`),
+	errorRejected:        regexp.MustCompile(`^4(00|22)$|valid|parse|syntax|baduser|badrequest|persistedquery`),
+	errorUnauthenticated: regexp.MustCompile(`^401$|unauthenticated|invalidjwt`),
+	errorGone:            regexp.MustCompile(`^(40[34]$|forbidden|(resource|entity|record)?notfound)|denied|unauthori[sz]ed|permission`),
 }
 
 var codeSeparators = strings.NewReplacer("_", "", "-", "", " ", "")
@@ -75,7 +75,10 @@ func parseGraphQLErrors(body []byte) *graphQLFailure {
 		Data   map[string]json.RawMessage
 		Errors []struct {
 			Message, Type, ErrorType string
-			Extensions               struct{ Code, Classification, ErrorType string }
+			Extensions               struct {
+				Code                      json.RawMessage // some servers give an HTTP status
+				Classification, ErrorType string
+			}
 		}
 	}
 	var f graphQLFailure
@@ -88,7 +91,7 @@ func parseGraphQLErrors(body []byte) *graphQLFailure {
 			failed = true
 			kind := errorUnknown
 			for _, code := range [...]string{
-				e.Type, e.ErrorType, e.Extensions.Code, e.Extensions.Classification, e.Extensions.ErrorType,
+				e.Type, e.ErrorType, string(bytes.Trim(e.Extensions.Code, `"`)), e.Extensions.Classification, e.Extensions.ErrorType,
 			} {
 				kind = max(kind, kindOfCode(code))
 			}

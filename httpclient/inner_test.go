@@ -49,7 +49,7 @@ func TestPageThatTheCallersClientWasSentToIsSavedUnderItsOwnURL(t *testing.T) {
 
 func TestInnerTransportCanRefuseAFallback(t *testing.T) {
 	errLocked := errors.New("the user is locked out")
-	for _, mark := range []func(error) error{middleware.Gone, middleware.Rejected} {
+	for i, mark := range []func(error) error{middleware.Gone, middleware.Rejected} {
 		var refusal error
 		f := newFixture(t, setup{offline: true, inner: func(next http.RoundTripper) http.RoundTripper {
 			return roundTripper(func(r *http.Request) (*http.Response, error) {
@@ -63,6 +63,12 @@ func TestInnerTransportCanRefuseAFallback(t *testing.T) {
 		refusal = mark(errLocked)
 		if r := f.do(); !errors.Is(r.err, errLocked) {
 			t.Errorf("got %q and error %v, want the refusal", r.body, r.err)
+		}
+		refusal = nil
+		if f.down(); i == 0 {
+			f.wantMiss()
+		} else {
+			f.wantStored("balance")
 		}
 	}
 }

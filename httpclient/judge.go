@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -324,19 +323,4 @@ func (c *call) saveLate(h head, live *liveBody) {
 			c.t.engine.Skip(a.Skip)
 		}
 	}
-}
-
-// failure is the answer for a request that got no response. The error may carry the status of another server, such as
-// one that refused a token. That forbids a fallback, but says nothing about whether the resource is gone.
-func (t *Transport) failure(err error) answer {
-	outcome := t.opts.classifyError(err)
-	if outcome == middleware.OutcomeUnknown {
-		if outcome = middleware.Classify(&url.Error{Err: err}); outcome == middleware.OutcomeGone {
-			outcome = middleware.OutcomeRejected
-		}
-	}
-	if outcome == middleware.OutcomeGood {
-		outcome = middleware.OutcomeRejected
-	}
-	return answer{Err: err, Outcome: outcome}
 }

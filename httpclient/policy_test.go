@@ -10,8 +10,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/httpclient"
 	"github.com/lastgood/lastgood/internal/testing/memstore"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -96,7 +98,7 @@ func TestRequestDirectivesAndAge(t *testing.T) {
 	})
 }
 
-func TestOnlyListedHeadersAreReplayed(t *testing.T) {
+func TestReplayedHeadersAreExactAndPrivateToTheCaller(t *testing.T) {
 	f := newFixture(t, setup{opts: httpclient.Options{SaveHeaders: []string{"x-total-count", "X-Withheld"}}})
 	const disposition, control = "attachment; filename=caf\xe9", `private="X-Withheld"`
 	f.answer(203, "good", "Content-Type", "text/csv", "Content-Disposition", disposition, "Link", "<a>", "Link", "<b>", "ETag", `"1"`,
@@ -116,7 +118,7 @@ func TestOnlyListedHeadersAreReplayed(t *testing.T) {
 	}
 }
 
-func TestOnlyPermanentRedirectsAreSaved(t *testing.T) {
+func TestRedirectWithNoLifetimeIsSavedOnlyIfPermanent(t *testing.T) {
 	for status, saved := range map[int]bool{301: true, 308: true, 302: false, 307: false} {
 		f := newFixture(t, setup{})
 		f.handle(func(w http.ResponseWriter, r *http.Request) {
@@ -173,13 +175,19 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	}
 	defer cache.Close() //nolint:errcheck // nothing was written
 	for name, opts := range map[string]httpclient.Options{
-		"MaxBodyBytes":  {MaxBodyBytes: -1},
-		"MaxBodyTime":   {MaxBodyTime: -1},
-		"MaxHosts":      {MaxHosts: -1},
-		"Set-Cookie":    {SaveHeaders: []string{"set-cookie"}},
-		"IgnoreHeaders": {IgnoreHeaders: []string{"X-A, X-B"}},
-		"FailureRate":   {Breaker: &breaker.Options{FailureRate: 50}},
-		"Timeout":       {Timeout: time.Second, SoftTimeout: time.Minute},
+		"MaxBodyBytes":   {MaxBodyBytes: -1},
+		"MaxBodyTime":    {MaxBodyTime: -1},
+		"MaxHosts":       {MaxHosts: -1},
+		"Set-Cookie":     {SaveHeaders: []string{"set-cookie"}},
+		"IgnoreHeaders":  {IgnoreHeaders: []string{"X-A, X-B"}},
+		"FailureRate":    {Breaker: &breaker.Options{FailureRate: 50}},
+		"MaxHeldBytes":   {MaxHeldBytes: 1 << 20},
+		"IgnoreQuery":    {IgnoreQuery: []string{"a=1"}},
+		"IgnoreCookies":  {IgnoreCookies: []string{"_ga*"}},
+		"Method.MaxAge":  {MaxAge: time.Hour, Method: &middleware.MethodOptions{MaxAge: time.Minute}},
+		"Method.Breaker": {Breaker: neverTrips, Method: &middleware.MethodOptions{Breaker: testrig.Must(breaker.New(nil))}},
+		"Method.Value":   {Method: &middleware.MethodOptions{Value: &codec.Options{}}},
+		"Timeout":        {Timeout: time.Second, SoftTimeout: time.Minute},
 	} {
 		if _, err := httpclient.New(cache, "test", middleware.Shared(), nil, &opts); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("got %v, want an error that names %s", err, name)

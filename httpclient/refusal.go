@@ -4,13 +4,32 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/lastgood/lastgood/middleware"
 )
+
+// failure is the answer for a request that got no response.
+func (t *Transport) failure(err error) answer {
+	outcome := t.opts.classifyError(err)
+	if outcome == middleware.OutcomeUnknown {
+		outcome = middleware.Classify(&url.Error{Err: err})
+		// The error may carry the status of another server, such as one that refused a token. That forbids a fallback,
+		// but only a mark, which alone outranks a network error, can say that the resource is gone.
+		if outcome == middleware.OutcomeGone && middleware.Classify(&net.OpError{Err: err}) != outcome {
+			outcome = middleware.OutcomeRejected
+		}
+	}
+	if outcome == middleware.OutcomeGood {
+		outcome = middleware.OutcomeRejected // there is no response to go with it
+	}
+	return answer{Err: err, Outcome: outcome}
+}
 
 // judgeFailure says what a response with a bad status means.
 func (c *call) judgeFailure(h *head, body []byte) answer {

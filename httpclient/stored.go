@@ -74,8 +74,4 @@ func (r *httpResponse) header() http.Header {
 	return h
 }
 
-func (r *httpResponse) form() form {
-	// Only the ends of a long body are looked at.
-	body := []byte(r.Body[:min(len(r.Body), 512)] + r.Body[max(min(len(r.Body), 512), len(r.Body)-512):])
-	return formOf(int(r.Status), r.header(), body)
-}
+func (r *httpResponse) form() form { return formOf(int(r.Status), r.header(), []byte(r.Body)) }

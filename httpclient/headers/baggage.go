@@ -39,5 +39,12 @@ func WithoutPairs(list, separator string, ignored func(name string) bool) string
 		name, _, _ := strings.Cut(pair, "=")
 		return ignored(strings.TrimSpace(name))
 	})
-	return strings.Join(kept, separator)
+	if len(kept) == len(pairs) {
+		return list
+	}
+	rest := strings.Join(kept, separator)
+	if separator == "&" {
+		return rest
+	}
+	return strings.TrimSpace(rest) // in a header, a space may follow a separator that has gone
 }

@@ -74,6 +74,8 @@ func (c *churn) onlyNoiseChanged(header []byte, rules *Rules) bool {
 		i++
 		sum := maphash.Bytes(hashSeed, text)
 		if sum == line.sum {
+			// The value at which a noisy header comes to rest must be stored.
+			onlyNoise = onlyNoise && line.changes < noisyChanges
 			line.changes = 0
 			continue
 		}
