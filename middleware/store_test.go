@@ -101,7 +101,7 @@ func TestBlockedStoreDelaysNothingAndDropsDeletesLast(t *testing.T) {
 	})
 }
 
-func TestLostDeleteStillHidesItsEntry(t *testing.T) {
+func TestDeletesPastTheQueuesSizeStillReachTheStore(t *testing.T) {
 	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
 		opts.QueueBytes = 2 << 10
 		r := newRig(t, mem, opts, nil)
@@ -109,14 +109,13 @@ func TestLostDeleteStillHidesItsEntry(t *testing.T) {
 		r.flush()
 		mem.Fail(errStore, memstore.Write)
 		for id := range strings.SplitSeq("abcdefghijk", "") {
-			_, _, _ = r.accounts.Do(t.Context(), id, failing(statusError(404)))
-		}
-		mem.Heal()
-		r.flush()
-		if r.stats().Skipped["delete_lost"] == 0 || len(mem.Keys("accounts")) != 1 {
-			t.Fatalf("the delete was meant to be lost: %+v", r.stats())
+			_, _, _ = r.accounts.Do(t.Context(), id, failing(middleware.Gone(errNotFound)))
 		}
 		r.wantNothing("k")
+		mem.Heal()
+		r.flush()
+		equal(t, "rows", len(mem.Keys("accounts")), 0)
+		equal(t, "written and deleted", []uint64{r.stats().Written, r.stats().Deleted}, []uint64{1, 11})
 	})
 }
 

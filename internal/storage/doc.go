@@ -1,12 +1,13 @@
-// Package storage keeps a cache's answers as bytes: the write-behind queue, the
-// LRU tier, reads from the store, sealing, erasure, and the records that
-// instances share through the catalogue. It knows nothing of backends or Go
-// types; package middleware decides what to save and when to serve it.
+// Package storage keeps a cache's answers as bytes. It knows nothing of backends
+// or Go types; package middleware decides what to save and when to serve it.
 //
-// All times are microseconds since 1970, from [Storage.Now]. A stamp is such a
-// time, taken when a backend call begins, and it orders everything.
+// This package does the I/O: the writer, the readers, erasure, and the cache's
+// lifetime. Its parts each own one kind of state:
 //
-// One mutex guards the queue, the LRU tier and the reads in flight, so that
-// "newest wins" is decided in one place. Nothing slow and no user code, not
-// even a log handler, runs under it.
+//   - cell: stamps, addresses, sealing, and the mutations of a delete
+//   - local: the queue, the LRU tier, deletes and reads in flight, and their locks
+//   - fleet: modes, purges and the other records that instances share
+//   - readiness: the sampling of calls
+//   - migrate: the schema
+//   - history: intervals
 package storage

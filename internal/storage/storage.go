@@ -1,20 +1,25 @@
 package storage
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/lastgood/lastgood/internal/storage/cell"
+	"github.com/lastgood/lastgood/internal/storage/fleet"
+	"github.com/lastgood/lastgood/internal/storage/local"
+	"github.com/lastgood/lastgood/internal/storage/migrate"
 	"github.com/lastgood/lastgood/store"
 )
 
-// Config holds a vault's settings, all valid and with defaults filled in.
+// Config holds the settings of a [Storage], all valid and with defaults filled in.
 // middleware.Options documents them.
 type Config struct {
 	Store          store.Store
@@ -47,110 +52,210 @@ type Operation struct {
 // A Storage is the storage side of one cache.
 type Storage struct {
 	Config
-	clock    clock
-	marks    marks
-	hasher   hasher
-	hashers  map[string]hasher // by fingerprint, for erasure
-	keyring  keyring
-	instance [6]byte
+	clock   *cell.Clock
+	hasher  cell.Hasher
+	hashers map[string]cell.Hasher // by fingerprint, for erasure
+	keyring cell.Keyring
 
-	ctx     context.Context // ends when Close has drained the queue
+	local    *local.State
+	catalog  *fleet.Catalog
+	board    *fleet.Board
+	peers    *fleet.PeerClocks
+	migrator *migrate.Migrator
+	writer   writer
+	samples  sampleRunner
+
+	firstPoll chan struct{} // closed when the first attempt to load the directives has ended
+	stalled   atomic.Bool   // the last read timed out
+
+	life    context.Context // ends when Close has drained the queue
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	closing sync.Once
 
-	control      control
-	binder       binder
-	stalled      atomic.Bool  // the last read timed out
-	sampleBudget atomic.Int64 // for each table and period
-
-	mu       sync.Mutex
-	closed   bool
-	tables   []*Table
-	queue    queue
-	memory   memory
-	flights  map[ID]*flight
-	probes   []func(context.Context)
-	skips    []skip
-	writeErr error // why the last write failed; nil if it did not
+	mu     sync.Mutex // guards tables, and orders each start of a goroutine before or after the end of life
+	tables []*Table
 }
 
-// New starts a vault's background work. It does not wait for the store.
+// New starts the background work. It does not wait for the store.
 func New(c Config) *Storage {
-	v := &Storage{
-		Config:  c,
-		hasher:  newHasher(c.Secret),
-		hashers: map[string]hasher{},
-		keyring: newKeyring(c.EncryptionKeys),
-		flights: map[ID]*flight{},
+	s := &Storage{
+		Config:    c,
+		clock:     cell.NewClock(),
+		hasher:    cell.NewHasher(c.Secret),
+		hashers:   map[string]cell.Hasher{},
+		keyring:   cell.NewKeyring(c.EncryptionKeys),
+		local:     local.New(c.QueueBytes, c.MemoryBytes),
+		firstPoll: make(chan struct{}),
 	}
 	for _, secret := range append([][]byte{nil, c.Secret}, c.OldSecrets...) {
-		h := newHasher(secret)
-		v.hashers[h.fingerprint] = h
+		h := cell.NewHasher(secret)
+		s.hashers[h.Fingerprint] = h
 	}
-	_, _ = rand.Read(v.instance[:]) // documented never to fail
-	v.clock.init()
-	v.queue.init()
-	v.memory.init(c.MemoryBytes)
-	v.control.init()
-	v.binder.init()
-	v.ctx, v.stop = context.WithCancel(context.Background())
-	v.running.Go(v.writeLoop)
-	v.running.Go(v.bindLoop)
-	v.running.Go(v.pollLoop)
-	return v
+	s.catalog = fleet.NewCatalog(c.Store, s.clock)
+	s.board = fleet.NewBoard(s.catalog, func(ctx context.Context) error { return migrate.Check(ctx, c.Store) })
+	s.peers = &fleet.PeerClocks{Catalog: s.catalog, Logger: c.Logger}
+	s.migrator = migrate.NewMigrator(migrate.Config{
+		Store: c.Store, NoDDL: c.NoDDL, Clock: s.clock, Logger: c.Logger, Settled: s.wakeWriter,
+	})
+	s.writer.Storage = s
+	s.samples.slots = make(chan struct{}, concurrentSamples)
+	s.life, s.stop = context.WithCancel(context.Background())
+	s.running.Go(s.writer.writeLoop)
+	s.running.Go(s.writer.mergeLoop)
+	s.running.Go(func() { s.migrator.Loop(s.life) })
+	s.running.Go(s.pollLoop)
+	return s
+}
+
+// Now returns the cache's time.
+func (s *Storage) Now() Time { return s.clock.Now() }
+
+// Stamp returns the stamp of a call for a that begins now.
+func (s *Storage) Stamp(a *Address, now Time) Stamp { return s.clock.Stamp(a, now) }
+
+// StampAll returns the one stamp of a call for many addresses.
+func (s *Storage) StampAll(addresses []Address, now Time) Stamp {
+	return s.clock.StampAll(addresses, now)
 }
 
 // Tables returns the tables made so far.
-func (v *Storage) Tables() []*Table {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return slices.Clip(v.tables)
+func (s *Storage) Tables() []*Table {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clip(s.tables)
 }
 
-// Usage returns the bytes in the LRU tier, and the bytes and writes in the queue.
-func (v *Storage) Usage() (memoryBytes, queueBytes int64, queued int) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.memory.bytes, v.queue.bytes, len(v.queue.writes)
+// Usage returns the bytes in the LRU tier, the bytes of the queued answers, and
+// the number of queued writes and deletes.
+func (s *Storage) Usage() (memoryBytes, queueBytes int64, queued int) { return s.local.Usage() }
+
+// Closed reports whether Close has been called.
+func (s *Storage) Closed() bool { return s.local.Closed() }
+
+// Flush returns when every write and delete accepted so far is in the store.
+func (s *Storage) Flush(ctx context.Context) error {
+	if s.life.Err() != nil {
+		return ErrClosed
+	}
+	s.writer.retryNow()
+	s.migrator.RetryNow()
+	flush := s.local.BeginFlush()
+	err := s.await(ctx, flush.Done())
+	switch queued, lost, cause := flush.End(); {
+	case queued > 0:
+		return fmt.Errorf("%d writes had not reached the store: %w",
+			queued, errors.Join(err, s.writer.lastError(), s.migrator.Err()))
+	case lost > 0:
+		return fmt.Errorf("%d writes were dropped: %w", lost, cause)
+	case s.local.LostDelete():
+		return errLateDelete
+	}
+	return nil
+}
+
+// WaitForRoom returns once the queue is at most half full, and holds little from warm-ups.
+func (s *Storage) WaitForRoom(ctx context.Context) error {
+	for !s.Closed() {
+		room := s.local.Room()
+		if room == nil {
+			return nil
+		}
+		if err := s.await(ctx, room); err != nil {
+			return err
+		}
+	}
+	return ErrClosed
 }
 
 // Close drains the queue within CloseTimeout and closes the store. Only the
 // first call reports anything; a concurrent one waits for it.
-func (v *Storage) Close() (err error) {
-	v.closing.Do(func() {
-		v.mu.Lock()
-		v.closed = true
-		v.mu.Unlock()
-
-		ctx, cancel := context.WithTimeout(v.ctx, v.CloseTimeout)
-		defer cancel()
-		err = v.Flush(ctx)
-		v.stop()
-		v.running.Wait()
-		if lost := v.abandon(); lost != "" {
-			err = fmt.Errorf("lost %s: %w", lost, err)
+func (s *Storage) Close() (err error) {
+	s.closing.Do(func() {
+		err = s.drain()
+		s.mu.Lock()
+		s.stop()
+		s.mu.Unlock()
+		s.running.Wait()
+		var lost []string
+		for _, t := range s.Tables() {
+			if answers, deletes := t.local.Abandon(); answers+deletes > 0 {
+				lost = append(lost, fmt.Sprintf("%d answers and %d deletes of %s", answers, deletes, t.Name))
+			}
 		}
-		err = errors.Join(err, v.Store.Close())
+		if lost != nil {
+			err = fmt.Errorf("lost %s: %w", strings.Join(lost, ", "), err)
+		}
+		err = errors.Join(err, s.Store.Close())
+		if err == nil && s.local.LostDelete() {
+			err = errLateDelete
+		}
 	})
 	return err
 }
 
-// await waits for done, for ctx to end or for the vault to close.
-func (v *Storage) await(ctx context.Context, done <-chan struct{}) error {
+// drain writes what is queued. Calls that are still under way may yet be refused
+// by their backends, so deletes are accepted until the rest has been written.
+func (s *Storage) drain() error {
+	ctx, cancel := context.WithTimeout(s.life, s.CloseTimeout)
+	defer cancel()
+	// A backlog of deletes that is still there at half time may not make it.
+	defer time.AfterFunc(s.CloseTimeout/2, func() {
+		for _, t := range s.Tables() {
+			t.local.WidenDeletes(maxBatch, s.Now())
+		}
+	}).Stop()
+	s.local.Drain()
+	err := s.Flush(ctx)
+	s.local.Close()
+	if err != nil && ctx.Err() != nil {
+		return err
+	}
+	return errors.Join(err, s.Flush(ctx))
+}
+
+// start runs work on a goroutine that Close waits for, and reports whether it could.
+func (s *Storage) start(work func()) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.life.Err() != nil {
+		return false
+	}
+	s.running.Go(work)
+	return true
+}
+
+// WhileOpen runs an operation on the store under a context that Close ends. If
+// Close came before it or cut it short, the error matches [ErrClosed].
+func (s *Storage) WhileOpen(ctx context.Context, operation func(context.Context) error) error {
+	if s.life.Err() != nil {
+		return ErrClosed
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.life, cancel)()
+	err := operation(ctx)
+	if err != nil && s.life.Err() != nil {
+		return ErrClosed
+	}
+	return err
+}
+
+// await waits for done, for ctx to end or for Close.
+func (s *Storage) await(ctx context.Context, done <-chan struct{}) error {
 	select {
 	case <-done:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-v.ctx.Done():
+	case <-s.life.Done():
 		return ErrClosed
 	}
 }
 
 // pause waits for d, or without end if d is zero, or for a signal on wake. It
-// reports whether the vault is still open.
-func (v *Storage) pause(d time.Duration, wake <-chan struct{}) bool {
+// reports whether the background work should go on.
+func (s *Storage) pause(d time.Duration, wake <-chan struct{}) bool {
 	var timeout <-chan time.Time
 	if d > 0 {
 		timeout = time.After(d)
@@ -158,35 +263,23 @@ func (v *Storage) pause(d time.Duration, wake <-chan struct{}) bool {
 	select {
 	case <-timeout:
 	case <-wake:
-	case <-v.ctx.Done():
+	case <-s.life.Done():
 	}
-	return v.ctx.Err() == nil
+	return s.life.Err() == nil
 }
 
-// signal wakes whoever pauses on c, which has room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// backoff is the wait after one more failure.
-func backoff(last time.Duration) time.Duration {
-	return min(max(2*last, 50*time.Millisecond), 5*time.Second)
-}
-
-// traced runs one operation on the store. A panic in a store becomes an error,
-// since most of them run on goroutines where no caller could recover.
-func (v *Storage) traced(ctx context.Context, op Operation, run func(context.Context) error) (err error) {
-	if v.Trace != nil && ctx.Value(probeKey{}) == nil {
+// traced runs one operation on the store.
+func (s *Storage) traced(ctx context.Context, op Operation, run func(context.Context) error) (err error) {
+	if s.Trace != nil && ctx.Value(untracedKey{}) == nil {
 		var end func(error)
-		ctx, end = v.Trace(ctx, op)
+		ctx, end = s.Trace(ctx, op)
 		defer func() { end(err) }()
 	}
 	return guard(func() error { return run(ctx) })
 }
 
+// guard turns a panic into an error, since most uses of a store are on goroutines
+// where no caller could recover.
 func guard(run func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -197,18 +290,9 @@ func guard(run func() error) (err error) {
 }
 
 // apply writes mutations at once, past the queue, and returns the first error.
-func (v *Storage) apply(ctx context.Context, mutations ...store.Mutation) error {
+func (s *Storage) apply(ctx context.Context, mutations ...store.Mutation) error {
 	for batch := range slices.Chunk(mutations, maxBatch) {
-		if err := firstError(v.Store.Write(ctx, batch)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func firstError(errs []error) error {
-	for _, err := range errs {
-		if err != nil {
+		if err := cmp.Or(s.Store.Write(ctx, batch)...); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,7 @@
 package storage
 
 import (
-	"container/list"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +10,11 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/storage/cell"
+	"github.com/lastgood/lastgood/internal/storage/fleet"
+	"github.com/lastgood/lastgood/internal/storage/local"
 	"github.com/lastgood/lastgood/internal/storage/migrate"
+	"github.com/lastgood/lastgood/internal/storage/readiness"
 	"github.com/lastgood/lastgood/store"
 )
 
@@ -21,6 +25,8 @@ type Spec struct {
 	PerUser   bool
 	Retention time.Duration
 	MaxAge    time.Duration
+	// Timeout is the longest that a backend call takes. The default is 5 s.
+	Timeout time.Duration
 
 	// NewReader returns whatever decodes the values of a writer's layout.
 	NewReader func(*codec.Layout) (any, error)
@@ -33,173 +39,184 @@ type Spec struct {
 // A Table holds one method's answers.
 type Table struct {
 	Spec
-	v         *Storage
-	keyPrefix []byte
-	layout    codec.LayoutID // of the values that this process encodes
-	created   int64
+	cell.Locator
+	storage *Storage
+	layout  codec.LayoutID // of the values that this process encodes
+	created Time
 
-	state      atomic.Pointer[tableState]
-	readers    sync.Map // codec.LayoutID to reader
-	orders     atomic.Pointer[orders]
-	registered atomic.Int64
-	sampler    sampler
-	skipped    tally
-	unusable   tally
+	local     *local.Table
+	migration *migrate.Table
+	rules     atomic.Pointer[fleet.Rules]
+	reader    reader
+	deleter   deleter
+	sampler   *readiness.Sampler
+	decoders  sync.Map // codec.LayoutID to decoder
 
-	// Guarded by the vault's mutex.
-	deletes, puts, deferred  list.List // of *write, oldest first
-	retryAt                  int64
-	retryWait                time.Duration
-	written, merged, retried uint64
+	skipped, unusable tally
+	registered        atomic.Int64 // when
+	warnedOfParts     bool         // used by pollLoop alone
+	retry             retryState   // guarded by the writer's mutex
+	merging           atomic.Int32
 }
 
-// tableState is the outcome of migration: a binding, a refusal, or neither yet.
-type tableState struct {
-	binding *codec.Binding
-	refusal error
-	since   int64
-	floor   int64 // puts up to this stamp may belong to an erased user
-}
-
-type reader struct {
-	decoder any
-	err     error
+// A decoder reads the values of another release's layout, or says why it cannot.
+type decoder struct {
+	reader any
+	err    error
 }
 
 // NewTable adds a table, which is migrated when it is first used.
-func (v *Storage) NewTable(spec Spec) (*Table, error) {
+func (s *Storage) NewTable(spec Spec) (*Table, error) {
+	spec.Timeout = cmp.Or(spec.Timeout, 5*time.Second)
 	t := &Table{
-		Spec:      spec,
-		v:         v,
-		keyPrefix: keyPrefix(spec.Schema.Table, spec.PerUser),
-		layout:    spec.Schema.Value.ID(),
-		created:   v.now(),
+		Spec:    spec,
+		Locator: cell.NewLocator(s.hasher, spec.Schema.Table, spec.PerUser),
+		storage: s,
+		layout:  spec.Schema.Value.ID(),
+		created: s.Now(),
+		deleter: newDeleter(spec),
+		sampler: readiness.NewSampler(s.Now()),
 	}
-	t.state.Store(&tableState{})
-	t.sampler.budget, t.sampler.started = &v.sampleBudget, t.created
+	t.reader.table, t.reader.wake, t.retry.backoff = t, make(chan struct{}, maxIdleReaders), migrate.NewBackoff()
 
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.closed {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.Closed() {
 		return nil, ErrClosed
 	}
-	for _, other := range v.tables {
+	for _, other := range s.tables {
 		if other.Name == t.Name {
-			return nil, errors.New("this cache already has a method of that name; make each method once and share it, or choose another name")
+			return nil, errors.New(
+				"this cache already has a method of that name; make each method once and share it, or choose another name")
 		}
 		if other.Schema.Table == t.Schema.Table {
 			return nil, fmt.Errorf("method %q already uses the table %q; give each method its own", other.Name, t.Schema.Table)
 		}
 	}
-	v.tables = append(v.tables, t)
-	if v.Samples > 0 {
-		v.sampleBudget.Store(int64(max(v.Samples/len(v.tables), min(v.Samples, minSamples))))
+	t.local = s.local.NewTable(t.paged(), t.countLost)
+	s.board.Watch(t.Schema.Table, t.applyRules)
+	t.migration = s.migrator.Add(t.Name, t.Schema, t.enrol)
+	s.tables = append(s.tables, t)
+	for _, each := range s.tables {
+		each.sampler.ShareBudget(s.Samples, len(s.tables))
 	}
-	t.orders.Store(v.control.ordersFor(t.Schema.Table))
 	return t, nil
 }
 
-// MigrationErr returns why the table cannot be migrated, or nil.
-func (t *Table) MigrationErr() error { return t.state.Load().refusal }
+func (t *Table) paged() bool { return t.Merge != nil }
 
-// Record is one encoded answer.
-type Record struct {
-	Value string
-	// Reader decodes Value. It is nil for a value in this process's own layout.
-	Reader any
-	Stamp  int64 // when the call began; zero means no record
-	At     Time  // when the backend answered
-	layout codec.LayoutID
-}
+// Now returns the cache's time.
+func (t *Table) Now() Time { return t.storage.Now() }
+
+// Put accepts an answer. It copies value and never waits for the store.
+func (t *Table) Put(a *Address, value []byte, c *Change) { t.local.Put(a, value, c) }
+
+// ExpiredUpTo returns the highest stamp of an answer that is past its retention.
+func (t *Table) ExpiredUpTo(now Time) Stamp { return Stamp(now.Add(-t.Retention)) }
 
 // encode turns a record of this process into the put that stores it.
-func (t *Table) encode(b *codec.Binding, key store.Key, r Record, now int64) (store.Mutation, error) {
-	value, err := b.Convert(nil, r.Value)
+func (t *Table) encode(b *codec.Binding, key store.Key, r *Record, now Time, scratch *[]byte) (store.Mutation, error) {
+	value, err := b.Convert((*scratch)[:0], r.Value)
 	if err != nil {
 		return store.Mutation{}, err
 	}
-	cell, err := t.v.keyring.seal(t.Schema.Table, key, codec.Cell{Layout: b.Layout().ID(), Time: int64(r.At), Value: value})
+	*scratch = value
+	plain := codec.Cell{Layout: b.Layout().ID(), Time: int64(r.At), Value: value}
+	sealed, err := t.storage.keyring.Seal(t.Schema.Table, key, plain)
 	if err != nil {
 		return store.Mutation{}, err
 	}
-	// Counted from the stamp, so that an older answer never outlives a newer one.
-	ttl := max(t.Retention-micros(now-r.Stamp), time.Second)
+	const envelope = 40
+	encoded := make([]byte, 0, envelope+len(sealed.Value)+len(sealed.Sealed))
 	return store.Mutation{
-		Op: store.Put, Table: t.Schema.Table, Key: key, Stamp: r.Stamp, TTL: ttl,
-		Cell: cell.Append(make([]byte, 0, len(value)+128), key.Partition, key.Row),
+		Op: store.Put, Table: t.Schema.Table, Key: key, Stamp: int64(r.Stamp),
+		// Counted from the stamp, so that an older answer never outlives a newer one.
+		TTL:  max(t.Retention-now.Sub(r.Stamp.Time()), time.Second),
+		Cell: sealed.Append(encoded, key.Partition, key.Row),
 	}, nil
 }
 
-// decode opens a stored cell. One that can never be used is counted, and comes
-// back as a record with ok false. The error is trouble with the store.
-func (t *Table) decode(ctx context.Context, key store.Key, e store.Entry) (r Record, ok bool, err error) {
-	r.Stamp = e.Stamp
-	cell, err := codec.ParseCell(e.Cell, key.Partition, key.Row)
+// decode opens a stored cell. One that can never be used is counted, and is not
+// Readable. The error is trouble with the store.
+func (t *Table) decode(ctx context.Context, key store.Key, e store.Entry) (cell.Page, error) {
+	p := cell.Page{Record: Record{Stamp: Stamp(e.Stamp)}}
+	parsed, err := codec.ParseCell(e.Cell, key.Partition, key.Row)
 	if err != nil {
 		t.Unusable(MissCorrupt, err)
-		return r, false, nil
+		return p, nil
 	}
-	value, err := t.v.keyring.open(t.Schema.Table, key, cell)
+	value, err := t.storage.keyring.Open(t.Schema.Table, key, parsed)
 	if err != nil {
 		t.Unusable(MissSealed, err)
-		return r, false, nil
+		return p, nil
 	}
-	rd, err := t.reader(ctx, cell.Layout)
+	d, err := t.decoder(ctx, parsed.Layout)
 	if err != nil {
-		return r, false, err
+		return p, err
 	}
-	if rd.err != nil {
-		t.Unusable(MissLayout, rd.err)
-		return r, false, nil //nolint:nilerr // a miss, and no trouble with the store
+	if d.err != nil {
+		t.Unusable(MissLayout, d.err)
+		return p, nil //nolint:nilerr // a miss, and no trouble with the store
 	}
-	return Record{Value: string(value), Reader: rd.decoder, Stamp: e.Stamp, At: Time(cell.Time), layout: cell.Layout}, true, nil
+	p.Value, p.Reader, p.At, p.Layout, p.Readable = string(value), d.reader, Time(parsed.Time), parsed.Layout, true
+	return p, nil
 }
 
-func (t *Table) reader(ctx context.Context, id codec.LayoutID) (reader, error) {
+func (t *Table) decoder(ctx context.Context, id codec.LayoutID) (decoder, error) {
 	if id == t.layout {
-		return reader{}, nil
+		return decoder{}, nil
 	}
-	if known, ok := t.readers.Load(id); ok {
-		return known.(reader), nil
+	if known, ok := t.decoders.Load(id); ok {
+		return known.(decoder), nil
 	}
-	layout, err := migrate.Layout(ctx, t.v.Store, t.Schema.Table, id)
+	layout, err := migrate.Layout(ctx, t.storage.Store, t.Schema.Table, id)
+	if errors.Is(err, migrate.ErrNoLayout) {
+		return decoder{err: err}, nil // not remembered, since its writer may yet restore it
+	}
 	if err != nil {
-		if !errors.Is(err, migrate.ErrNoLayout) {
-			return reader{}, err
-		}
-		// Not remembered, since its writer may yet restore it.
-		return reader{err: err}, nil //nolint:nilerr // the store did answer
+		return decoder{}, err
 	}
-	var rd reader
-	rd.decoder, rd.err = t.NewReader(layout)
-	t.readers.Store(id, rd)
-	return rd, nil
+	var d decoder
+	d.reader, d.err = t.NewReader(layout)
+	t.decoders.Store(id, d)
+	return d, nil
 }
 
-// Servable reports whether an answer from between first and last may be served
-// now, and counts it if not.
-func (t *Table) Servable(first int64, last, now Time) bool {
-	reason, cause := t.objection(first, int64(last), int64(now))
+// stampLead is more than the stamps of a busy key run ahead of the clock.
+const stampLead = 10 * time.Millisecond
+
+// Objection says why the answers of a period may not be served now, if they may not.
+// Deletes go by stamp, and are applied before this; these rules go by time.
+func (t *Table) Objection(p cell.Period, now Time) (reason string, cause error) {
+	first, last := min(p.Oldest, p.FirstStamp.Time()), p.Newest
+	if now.Sub(p.Oldest) > t.MaxAge {
+		return MissTooOld, errTooOld
+	}
+	if cell.InFuture(max(last, p.LastStamp.Time()), now) {
+		return MissFuture, errFuture
+	}
+	// An answer that was built from older ones carries their time. All that is known
+	// of its own is that it came within a timeout of its stamp.
+	if p.LastStamp.Time().Sub(last) > stampLead {
+		last = p.LastStamp.Time().Add(t.Timeout)
+	}
+	if t.rules.Load().Purged(first, last) {
+		return MissPurged, errPurged
+	}
+	return "", nil
+}
+
+// servable reports whether r may be served now, and counts it if not.
+func (t *Table) servable(r *Record, now Time) bool {
+	reason, cause := t.Objection(r.Period(), now)
 	if cause != nil {
 		t.Unusable(reason, cause)
 	}
 	return cause == nil
 }
 
-// WouldServe is Servable with nothing counted.
-func (t *Table) WouldServe(first int64, last, now Time) bool {
-	_, cause := t.objection(first, int64(last), int64(now))
+// wouldServe is servable with nothing counted.
+func (t *Table) wouldServe(r *Record, now Time) bool {
+	_, cause := t.Objection(r.Period(), now)
 	return cause == nil
-}
-
-func (t *Table) objection(first, last, now int64) (reason string, cause error) {
-	switch {
-	case now-last > t.MaxAge.Microseconds():
-		return MissTooOld, errTooOld
-	case InFuture(last, now):
-		return MissFuture, errFuture
-	case t.orders.Load().purged(min(first, last), last):
-		return MissPurged, errPurged
-	}
-	return "", nil
 }

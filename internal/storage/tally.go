@@ -2,14 +2,18 @@ package storage
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
+
+	"github.com/lastgood/lastgood/internal/storage/cell"
+	"github.com/lastgood/lastgood/internal/storage/local"
 )
 
-// Why an answer was not saved, or a delete was lost.
+// Why an answer was not saved, or a delete not stored as it was given.
 const (
 	SkipQueueFull     = "queue_full"
-	SkipDeleteLost    = "delete_lost"
+	SkipDeleteLost    = "delete_lost" // a wider delete took its place
 	SkipRefused       = "refused"
 	SkipSchema        = "schema"
 	SkipQueuedTooLong = "queued_too_long"
@@ -19,40 +23,48 @@ const (
 
 // Why a stored answer was not served.
 const (
-	MissStore   = "store_error"
-	MissCorrupt = "corrupt"
-	MissLayout  = "layout"
-	MissSealed  = "sealed"
-	MissTooOld  = "too_old"
-	MissFuture  = "future"
-	MissPurged  = "purged"
-
-	MissUnknownOrder = "unknown_order"
+	MissStore        = cell.MissStore
+	MissCorrupt      = cell.MissCorrupt
+	MissLayout       = cell.MissLayout
+	MissSealed       = cell.MissSealed
+	MissTooOld       = cell.MissTooOld
+	MissFuture       = cell.MissFuture
+	MissPurged       = cell.MissPurged
+	MissUnknownOrder = cell.MissUnknownOrder
+	MissWideDelete   = cell.MissWideDelete
 )
 
 // ErrClosed is the error of an operation on a closed cache.
-var ErrClosed = errors.New("the cache is closed")
+var ErrClosed = local.ErrClosed
 
 var (
-	errQueueFull  = errors.New("the write queue is full, because the store is down or slower than the traffic; see Options.QueueBytes")
-	errDeleteLost = errors.New("the write queue is full of deletes; this instance stops serving the entry, but others may serve it")
-	errStale      = errors.New("the store did not take it within a day")
-	errErased     = errors.New("it may belong to a user who was erased while it was queued")
-	errTooOld     = errors.New("it is older than the method's MaxAge")
-	errFuture     = errors.New("it is dated in the future, so its age is unknown; check the instances' clocks")
-	errPurged     = errors.New("it is from a period that was purged")
+	errLateDelete    = fmt.Errorf("a delete was lost, since it came after the last write: %w", ErrClosed)
+	errQueuedTooLong = errors.New("the store did not take it within a day")
+	errErased        = errors.New("it may belong to a user who was erased while it was queued")
+	errTooOld        = errors.New("it is older than the method's MaxAge")
+	errFuture        = errors.New("it is dated in the future, so its age is unknown; check the instances' clocks")
+	errPurged        = errors.New("it is from a period that was purged")
+	errWideDelete    = errors.New("it is older than a delete that an instance widened when its queue was full")
 )
+
+// skipReasons has the reason for each cause that package local reports.
+var skipReasons = map[error]string{
+	local.ErrQueueFull:  SkipQueueFull,
+	local.ErrWideDelete: SkipDeleteLost,
+	local.ErrClosed:     SkipClosed,
+	errErased:           SkipErased,
+}
 
 // A tally counts by reason.
 type tally struct{ counts sync.Map }
 
 // add reports whether this is the reason's first count.
-func (t *tally) add(reason string) (first bool) {
-	n, ok := t.counts.Load(reason)
+func (t *tally) add(reason string, n uint64) (first bool) {
+	count, ok := t.counts.Load(reason)
 	if !ok {
-		n, _ = t.counts.LoadOrStore(reason, new(atomic.Uint64))
+		count, _ = t.counts.LoadOrStore(reason, new(atomic.Uint64))
 	}
-	return n.(*atomic.Uint64).Add(1) == 1
+	return count.(*atomic.Uint64).Add(n) == n
 }
 
 func (t *tally) snapshot() map[string]uint64 {
@@ -64,53 +76,32 @@ func (t *tally) snapshot() map[string]uint64 {
 }
 
 // Skip counts something that was not saved, and logs each reason once.
-func (t *Table) Skip(reason string, cause error) {
-	if t.skipped.add(reason) {
-		t.v.Logger.Warn("lastgood: not saved; further cases are only counted", "method", t.Name, "reason", reason, "cause", cause)
+func (t *Table) Skip(reason string, cause error) { t.skip(reason, cause, 1) }
+
+func (t *Table) countLost(cause error, n int) { t.skip(skipReasons[cause], cause, n) }
+
+func (t *Table) skip(reason string, cause error, n int) {
+	if n > 0 && t.skipped.add(reason, uint64(n)) {
+		t.storage.Logger.Warn("lastgood: not saved; further cases are only counted",
+			"method", t.Name, "reason", reason, "cause", cause)
 	}
 }
 
 // Unusable counts a stored answer that was not served, and logs each reason once.
 func (t *Table) Unusable(reason string, cause error) {
-	if t.unusable.add(reason) {
-		t.v.Logger.Warn("lastgood: stored answer not served; further cases are only counted", "method", t.Name, "reason", reason, "cause", cause)
+	if t.unusable.add(reason, 1) {
+		t.storage.Logger.Warn("lastgood: stored answer not served; further cases are only counted",
+			"method", t.Name, "reason", reason, "cause", cause)
 	}
 }
 
 // Counts is what a table has done so far.
 type Counts struct {
-	Written, Deleted, Merged, Retried uint64
-	Skipped, Unusable                 map[string]uint64
+	local.Counts
+	Skipped, Unusable map[string]uint64
 }
 
 // Counts returns the table's counters.
 func (t *Table) Counts() Counts {
-	c := Counts{Skipped: t.skipped.snapshot(), Unusable: t.unusable.snapshot()}
-	t.v.mu.Lock()
-	defer t.v.mu.Unlock()
-	c.Written, c.Merged, c.Retried = t.written, t.merged, t.retried
-	return c
-}
-
-// A skip is a count made under the mutex, to be reported after it.
-type skip struct {
-	table  *Table
-	reason string
-	cause  error
-}
-
-func (v *Storage) skipLater(t *Table, reason string, cause error) {
-	v.skips = append(v.skips, skip{t, reason, cause})
-}
-
-// unlock releases the mutex and reports what was skipped under it.
-func (v *Storage) unlock() {
-	skips := v.skips
-	if skips != nil {
-		v.skips = nil
-	}
-	v.mu.Unlock()
-	for _, s := range skips {
-		s.table.Skip(s.reason, s.cause)
-	}
+	return Counts{t.local.Counts(), t.skipped.snapshot(), t.unusable.snapshot()}
 }

@@ -25,11 +25,14 @@ type Backoff struct {
 	bound time.Duration
 }
 
-// Wait takes the next pause, or returns the error of ctx if that ends first.
-func (b *Backoff) Wait(ctx context.Context) error {
+// Next returns the next pause.
+func (b *Backoff) Next() time.Duration {
 	b.bound = min(max(2*b.bound, b.First), b.Max)
-	return Sleep(ctx, b.bound-rand.N(b.bound/2+1))
+	return b.bound - rand.N(b.bound/2+1)
 }
+
+// Wait takes the next pause, or returns the error of ctx if that ends first.
+func (b *Backoff) Wait(ctx context.Context) error { return Sleep(ctx, b.Next()) }
 
 // Sweep runs a store's clean-up until ctx ends. It calls round at each interval,
 // and passes warn the first error of each run of failures.

@@ -1,5 +1,3 @@
-// Package cell says where and how one answer is stored: its address, its stamp
-// and time, and its sealing. It does no I/O and holds no lock.
 package cell
 
 import "time"
@@ -26,3 +24,16 @@ type Stamp int64
 
 // Time returns about when s was taken.
 func (s Stamp) Time() Time { return Time(s) }
+
+// MaxSkew is how far ahead of ours another instance's clock may be.
+const MaxSkew = time.Minute
+
+// InFuture reports whether t is further ahead of now than skew explains.
+func InFuture(t, now Time) bool { return t > now.Add(MaxSkew) }
+
+// A Period is when the backend gave an answer, or the answers that were joined
+// into one. An answer that was built from older ones has a time before its stamp.
+type Period struct {
+	FirstStamp, LastStamp Stamp
+	Oldest, Newest        Time
+}

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/lastgood/lastgood/internal/storage"
+	"github.com/lastgood/lastgood/internal/storage/cell"
 	"github.com/lastgood/lastgood/store"
 )
 
@@ -20,24 +20,40 @@ const (
 	// to quietLevel (194 days), so that small fetches do not leave a page each.
 	quietItems = 16
 	quietLevel = 6
+
+	// mergeBytes of queued answers are decoded at a time.
+	mergeBytes = 4 << 20
 )
 
 // Merge folds queued answers into the stored pages of a. It may be repeated.
-func (b *Index[T]) Merge(ctx context.Context, a *storage.Address, records []storage.Record) error {
-	spans := b.queued(records)
-	fresh := b.When.overlay(spans)
-	if order := knownOrder(spans); order != Unknown {
-		for i := range fresh {
-			fresh[i].Order = order
+func (x *Index[T]) Merge(ctx context.Context, a *cell.Address, records []cell.Record) error {
+	order := queuedOrder(records)
+	// A few at a time, so that a long backlog is never in memory all at once.
+	for pieces := newestPieces(records, node{level: rootLevel}.extent()); len(pieces) > 0; {
+		n := 0
+		for size := 0; n < len(pieces) && size < mergeBytes; n++ {
+			size += pieces[n].bytesToDecode()
 		}
+		if err := x.mergeSpans(ctx, a, x.decodePieces(pieces[:n]), order); err != nil {
+			return err
+		}
+		pieces = pieces[n:]
+	}
+	return nil
+}
+
+func (x *Index[T]) mergeSpans(ctx context.Context, a *cell.Address, fresh []Span[T], order Order) error {
+	slices.SortFunc(fresh, func(a, b Span[T]) int { return a.From.compare(b.From) })
+	for i := range fresh {
+		fresh[i].Order = order
 	}
 	for len(fresh) > 0 {
 		n := 1
 		for n < len(fresh) && fresh[n].From == fresh[n-1].To {
 			n++
 		}
-		err := b.mergeRun(ctx, a, fresh[:n])
-		if errors.Is(err, storage.ErrFloorRose) {
+		err := x.mergeRun(ctx, a, fresh[:n])
+		if errors.Is(err, cell.ErrFloorRose) {
 			continue
 		}
 		if err != nil {
@@ -49,38 +65,38 @@ func (b *Index[T]) Merge(ctx context.Context, a *storage.Address, records []stor
 }
 
 // mergeRun merges spans that have no gap between them.
-func (b *Index[T]) mergeRun(ctx context.Context, a *storage.Address, run []Span[T]) error {
-	roots, leaves, floor, err := b.survey(ctx, a, run)
+func (x *Index[T]) mergeRun(ctx context.Context, a *cell.Address, run []Span[T]) error {
+	roots, leaves, floor, err := x.survey(ctx, a, run)
 	if err != nil {
 		return err
 	}
-	now := int64(b.Table.Now())
-	expired := now - b.Table.Retention.Microseconds()
+	now := x.Table.Now()
+	expired := x.Table.ExpiredUpTo(now)
 	live := func(spans []Span[T]) []Span[T] {
 		return slices.DeleteFunc(void(spans, floor), func(s Span[T]) bool {
 			// An answer from the future would beat every real one until then.
-			return s.Stamp.last <= expired || storage.InFuture(s.At.first, now)
+			return s.Stamp.last <= expired || cell.InFuture(max(s.At.first, s.Stamp.first.Time()), now)
 		})
 	}
 
 	spans := slices.Clone(run)
 	var replaced, foreign []leaf[T]
 	for _, l := range leaves {
-		if b.mergeable(l) {
+		if l.mergeable() {
 			spans, replaced = append(spans, l.spans...), append(replaced, l)
 		} else {
 			foreign = append(foreign, l)
 		}
 	}
 	order := knownOrder(spans)
-	spans = b.When.overlay(live(spans))
+	spans = x.When.overlay(live(spans))
 	for i := range spans {
 		spans[i].Order = order
 	}
 
-	var pages []storage.NewPage
+	var pages []cell.NewPage
 	for _, root := range roots {
-		err := b.cut(root, b.When.slice(spans, root.extent()), now, func(n node, packed []byte, page storage.NewPage) {
+		err := x.cut(root, x.When.slice(spans, root.extent()), now, func(n node, packed []byte, page cell.NewPage) {
 			same := func(l leaf[T]) bool { return l.node == n && l.Rewritable && bytes.Equal(pack(l.spans).Spans, packed) }
 			if i := slices.IndexFunc(replaced, same); i >= 0 {
 				replaced = slices.Delete(replaced, i, i+1)
@@ -95,24 +111,24 @@ func (b *Index[T]) mergeRun(ctx context.Context, a *storage.Address, run []Span[
 	// Another release's page would lose fields if we rewrote it, so it stays until
 	// all of it is outdated.
 	for _, l := range foreign {
-		if !slices.ContainsFunc(live(slices.Clone(l.spans)), func(s Span[T]) bool { return !b.outdated(s, spans) }) {
+		if !slices.ContainsFunc(live(slices.Clone(l.spans)), func(s Span[T]) bool { return !x.outdated(s, spans) }) {
 			replaced = append(replaced, l)
 		}
 	}
-	old := make([]storage.Page, len(replaced))
+	old := make([]cell.Page, len(replaced))
 	for i, l := range replaced {
 		old[i] = l.Page
 	}
-	return b.Table.ReplacePages(ctx, a, floor, pages, old)
+	return x.Table.ReplacePages(ctx, a, floor, pages, old)
 }
 
 // mergeable includes our own rows whatever they hold, since we may overwrite them.
-func (b *Index[T]) mergeable(l leaf[T]) bool { return l.Rewritable || b.Table.Owns(l.Page) }
+func (l *leaf[T]) mergeable() bool { return l.Rewritable || l.Own }
 
 // outdated reports whether newer covers all of s with later answers.
-func (b *Index[T]) outdated(s Span[T], newer []Span[T]) bool {
+func (x *Index[T]) outdated(s Span[T], newer []Span[T]) bool {
 	reach := s.From
-	for _, n := range b.When.slice(newer, s.Range) {
+	for _, n := range x.When.slice(newer, s.Range) {
 		if n.From != reach || n.Stamp.first <= s.Stamp.last {
 			return false
 		}
@@ -123,7 +139,9 @@ func (b *Index[T]) outdated(s Span[T], newer []Span[T]) bool {
 
 // survey chooses the nodes whose contents a merge of run will cut again, and
 // reads every page in them.
-func (b *Index[T]) survey(ctx context.Context, a *storage.Address, run []Span[T]) (roots []node, leaves []leaf[T], floor int64, err error) {
+func (x *Index[T]) survey(
+	ctx context.Context, a *cell.Address, run []Span[T],
+) (roots []node, leaves []leaf[T], floor cell.Stamp, err error) {
 	r := Range{run[0].From, run[len(run)-1].To}
 	level := minLevel
 	for level < rootLevel && length(level+1) <= r.To.sec-r.From.sec {
@@ -131,14 +149,15 @@ func (b *Index[T]) survey(ctx context.Context, a *storage.Address, run []Span[T]
 	}
 	for {
 		roots = r.nodes(level)
-		var pages storage.Pages
-		leaves, pages, err = b.read(ctx, a, Range{roots[0].extent().From, roots[len(roots)-1].extent().To})
+		var pages cell.Pages
+		leaves, pages, err = x.read(ctx, a, Range{roots[0].extent().From, roots[len(roots)-1].extent().To})
 		if err != nil {
 			return nil, nil, 0, err
 		}
 		coarsest, items := level, countItems(run)
 		for _, l := range leaves {
-			if items += countItems(l.spans); b.mergeable(l) {
+			items += countItems(l.spans)
+			if l.mergeable() {
 				coarsest = max(coarsest, l.node.level)
 			}
 		}
@@ -160,8 +179,11 @@ func countItems[T any](spans []Span[T]) (n int) {
 	return n
 }
 
+// An emitter is given a page, its node and its packed spans.
+type emitter func(n node, packed []byte, page cell.NewPage)
+
 // cut emits the spans of n as one page, or else as those of its children.
-func (b *Index[T]) cut(n node, spans []Span[T], now int64, emit func(n node, packed []byte, page storage.NewPage)) error {
+func (x *Index[T]) cut(n node, spans []Span[T], now cell.Time, emit emitter) error {
 	if len(spans) == 0 {
 		return nil
 	}
@@ -169,21 +191,21 @@ func (b *Index[T]) cut(n node, spans []Span[T], now int64, emit func(n node, pac
 	if items <= pageItems || smallest {
 		joined := join(spans, now)
 		page := pack(joined)
-		encoded, err := b.Codec.Append(nil, page)
+		encoded, err := x.Codec.Append(nil, page)
 		if err != nil && smallest {
 			return err
 		}
 		if err == nil && (smallest || len(joined) <= pageSpans && (len(encoded) <= pageBytes || items == 1)) {
-			r := storage.Record{Value: string(encoded)}
+			r := cell.Record{Value: string(encoded)}
 			for _, s := range joined {
-				r.Stamp, r.At = max(r.Stamp, s.Stamp.last), max(r.At, storage.Time(s.At.last))
+				r.Stamp, r.At = max(r.Stamp, s.Stamp.last), max(r.At, s.At.last)
 			}
-			emit(n, page.Spans, storage.NewPage{Name: n.name(), Record: r})
+			emit(n, page.Spans, cell.NewPage{Name: n.name(), Record: r})
 			return nil
 		}
 	}
 	for _, child := range n.extent().nodes(n.level - 1) {
-		if err := b.cut(child, b.When.slice(spans, child.extent()), now, emit); err != nil {
+		if err := x.cut(child, x.When.slice(spans, child.extent()), now, emit); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,8 @@ package history
 import (
 	"encoding/binary"
 	"errors"
+
+	"github.com/lastgood/lastgood/internal/storage/cell"
 )
 
 // Page is the stored form of sorted, disjoint spans.
@@ -31,8 +33,8 @@ func pack[T any](spans []Span[T]) (p Page[T]) {
 			flags, int64(len(s.Items)),
 			s.From.sec - last.To.sec, int64(s.From.nsec - last.To.nsec),
 			s.To.sec - s.From.sec, int64(s.To.nsec - s.From.nsec),
-			s.Stamp.first - last.Stamp.first, s.Stamp.last - s.Stamp.first,
-			s.At.first - s.Stamp.first, s.At.last - s.At.first,
+			int64(s.Stamp.first - last.Stamp.first), int64(s.Stamp.last - s.Stamp.first),
+			int64(s.At.first - s.Stamp.first.Time()), int64(s.At.last - s.At.first),
 		} {
 			p.Spans = binary.AppendVarint(p.Spans, n)
 		}
@@ -60,10 +62,10 @@ func (when Timing[T]) unpack(p Page[T]) (spans []Span[T], err error) {
 		s := Span[T]{Order: Order(f[0] &^ holeFlag), Hole: f[0]&holeFlag != 0}
 		s.From = Instant{last.To.sec + f[2], last.To.nsec + int32(f[3])}
 		s.To = Instant{s.From.sec + f[4], s.From.nsec + int32(f[5])}
-		s.Stamp.first = last.Stamp.first + f[6]
-		s.Stamp.last = s.Stamp.first + f[7]
-		s.At.first = s.Stamp.first + f[8]
-		s.At.last = s.At.first + f[9]
+		s.Stamp.first = last.Stamp.first + cell.Stamp(f[6])
+		s.Stamp.last = s.Stamp.first + cell.Stamp(f[7])
+		s.At.first = s.Stamp.first.Time() + cell.Time(f[8])
+		s.At.last = s.At.first + cell.Time(f[9])
 		if f[1] < 0 || f[1] > int64(len(p.Items)) || s.Empty() || s.From.before(last.To) || s.To.sec > gridEnd {
 			return nil, errBadPage
 		}

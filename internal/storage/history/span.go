@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"time"
+
+	"github.com/lastgood/lastgood/internal/storage/cell"
 )
 
 // Order is the direction in which a backend lists its items.
@@ -23,8 +25,9 @@ type Span[T any] struct {
 	Range
 	// Stamp orders spans, and At is when the backend answered. Neighbours of about
 	// one age are joined, so each has a first and a last value.
-	Stamp, At bounds
-	Order     Order
+	Stamp bounds[cell.Stamp]
+	At    bounds[cell.Time]
+	Order Order
 	// Hole means that the range has a newer answer than any other we hold, but
 	// that we cannot give it.
 	Hole bool
@@ -32,9 +35,20 @@ type Span[T any] struct {
 	Items []T
 }
 
-type bounds struct{ first, last int64 }
+type bounds[U ~int64] struct{ first, last U }
 
-func (b bounds) join(o bounds) bounds { return bounds{min(b.first, o.first), max(b.last, o.last)} }
+func (b bounds[U]) join(o bounds[U]) bounds[U] {
+	return bounds[U]{min(b.first, o.first), max(b.last, o.last)}
+}
+
+// spanOf returns the span of one answer, with no items yet.
+func spanOf[T any](r Range, stamp cell.Stamp, at cell.Time) Span[T] {
+	return Span[T]{Range: r, Stamp: bounds[cell.Stamp]{stamp, stamp}, At: bounds[cell.Time]{at, at}}
+}
+
+func (s *Span[T]) period() cell.Period {
+	return cell.Period{FirstStamp: s.Stamp.first, LastStamp: s.Stamp.last, Oldest: s.At.first, Newest: s.At.last}
+}
 
 // Timing tells when an item happened.
 type Timing[T any] func(T) time.Time
@@ -149,7 +163,7 @@ func (when Timing[T]) disputed(active []*Span[T], r Range) bool {
 }
 
 // void applies a delete with stamp floor to spans.
-func void[T any](spans []Span[T], floor int64) []Span[T] {
+func void[T any](spans []Span[T], floor cell.Stamp) []Span[T] {
 	spans = slices.DeleteFunc(spans, func(s Span[T]) bool { return s.Stamp.last <= floor })
 	for i := range spans {
 		if s := &spans[i]; s.Stamp.first <= floor {
@@ -161,7 +175,7 @@ func void[T any](spans []Span[T], floor int64) []Span[T] {
 
 // knownOrder returns the order of the newest span that shows one.
 func knownOrder[T any](spans []Span[T]) (order Order) {
-	var newest int64
+	var newest cell.Stamp
 	for _, s := range spans {
 		if s.Order != Unknown && s.Stamp.last > newest {
 			order, newest = s.Order, s.Stamp.last
@@ -180,7 +194,7 @@ const (
 // join merges neighbours, since a sliding window leaves a sliver behind at each
 // call. A joined span reports the age of its oldest part, so only those within a
 // quarter of their age are joined, which leaves logarithmically many.
-func join[T any](spans []Span[T], now int64) []Span[T] {
+func join[T any](spans []Span[T], now cell.Time) []Span[T] {
 	if len(spans) <= fewSpans {
 		return spans
 	}
@@ -189,7 +203,8 @@ func join[T any](spans []Span[T], now int64) []Span[T] {
 	for _, s := range spans[1:] {
 		last := &out[len(out)-1]
 		at := last.At.join(s.At)
-		if last.To != s.From || last.Hole != s.Hole || at.last-at.first > max(joinWithin.Microseconds(), (now-at.last)/4) {
+		apart := at.last.Sub(at.first) > max(joinWithin, now.Sub(at.last)/4)
+		if last.To != s.From || last.Hole != s.Hole || apart {
 			s.Items = slices.Clip(s.Items)
 			out = append(out, s)
 			continue

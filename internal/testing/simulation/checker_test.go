@@ -33,7 +33,7 @@ func (w *world) check(seen tally) []violation {
 			seen["fallbacks of "+c.method().String()]++
 			w.checkFallback(c)
 		}
-		if c.mustBeServed() {
+		if c.mustBeServed() && !w.mayBeInMode(c.method(), c.invoked.t, c.returned.t, middleware.ModeOff, middleware.ModeForced) {
 			seen["misses"]++
 			w.checkMiss(c)
 		}

@@ -156,10 +156,11 @@ func (c *call) String() string {
 	return fmt.Sprintf("call on %v from %v to %v (deadline %v) for %v: %+v, error %v", c.life, c.invoked, c.returned, c.deadline, c.cells, c.result, c.err)
 }
 
-// An order is a purge, or the mode "off", for a period of one method.
+// An order is a purge or a mode, for a period of one method.
 type order struct {
 	life              *life
 	method            method
+	mode              middleware.Mode
 	since, until      time.Duration
 	invoked, returned moment
 	stored            bool
@@ -181,7 +182,7 @@ type history struct {
 	calls      []*call
 	writes     map[cell][]*write
 	purges     []*order
-	offs       []*order
+	modes      []*order
 	violations []violation
 }
 

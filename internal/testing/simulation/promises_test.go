@@ -74,8 +74,10 @@ func (h *history) promise(m method, writes []*write) {
 			// Its caller may not have waited for it.
 			w.accepted = c.left.plus(1)
 		}
-		w.optional = w.what != "gone" && c.result.State == breaker.Forced &&
-			slices.ContainsFunc(h.offs, func(o *order) bool { return o.method == m && o.since <= c.invoked.t && c.invoked.t <= o.until })
+		// An instance that learns at its start that the mode is off drops what it has saved.
+		off := c.result.State == breaker.Forced && h.mayBeInMode(m, c.invoked.t, c.invoked.t, middleware.ModeOff) ||
+			c.invoked.t <= c.life.ready.t && h.mayBeInMode(m, c.invoked.t, c.life.ready.t, middleware.ModeOff)
+		w.optional = w.what != "gone" && off
 	}
 	for i, w := range writes {
 		if w.landed != never {
@@ -103,6 +105,13 @@ func (h *history) promise(m method, writes []*write) {
 		})
 		w.dropped = l.droppedBetween(m, w, w.invoked, w.landed)
 	}
+}
+
+// mayBeInMode reports whether one of modes was ordered for some time in a period.
+func (h *history) mayBeInMode(m method, from, to time.Duration, modes ...middleware.Mode) bool {
+	return slices.ContainsFunc(h.modes, func(o *order) bool {
+		return o.method == m && slices.Contains(modes, o.mode) && o.since <= to && from <= o.until
+	})
 }
 
 // seenBy reports whether c must know of w, if it may lag behind the store by lag.

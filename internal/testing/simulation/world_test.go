@@ -219,12 +219,10 @@ func (w *world) purge(l *life, rng *rand.Rand) {
 func (w *world) setMode(l *life, rng *rand.Rand) {
 	m, lasts := pick(rng, w.methods...), between(rng, time.Second, 10*time.Second)
 	mode := pick(rng, middleware.ModeAuto, middleware.ModeForced, middleware.ModeOpen, middleware.ModeOff, middleware.ModeReversed, middleware.ModeReversed)
+	o := &order{life: l, method: m, mode: mode, returned: never}
+	w.note(func(now moment) { o.invoked, o.since, o.until, w.modes = now, now.t, now.t+lasts, append(w.modes, o) })
 	f := w.timed(time.Second, "SetMode", func(ctx context.Context) error { return l.cache.SetMode(ctx, m.String(), mode, lasts) })
-	if mode == middleware.ModeOff {
-		w.note(func(moment) {
-			w.offs = append(w.offs, &order{method: m, since: f.invoked.t, until: f.invoked.t + lasts})
-		})
-	}
+	w.note(func(moment) { o.returned, o.stored = f.returned, f.err == nil })
 }
 
 // sample checks an instance's memory, and notes the drops that it has counted.

@@ -1,4 +1,4 @@
-package storage
+package cell
 
 import (
 	"crypto/aes"
@@ -21,11 +21,12 @@ const saltBytes = 24
 
 var errSealed = errors.New("it is encrypted with a key that is not in Options.EncryptionKeys, or was moved from another row")
 
-// keyring seals with its first key and opens with any.
-type keyring [][]byte
+// A Keyring seals with its first key and opens with any.
+type Keyring [][]byte
 
-func newKeyring(keys [][]byte) keyring {
-	ring := make(keyring, len(keys))
+// NewKeyring copies keys. With none, it seals nothing.
+func NewKeyring(keys [][]byte) Keyring {
+	ring := make(Keyring, len(keys))
 	for i, key := range keys {
 		ring[i] = slices.Clone(key)
 	}
@@ -49,13 +50,14 @@ func cellCipher(key, salt []byte) (cipher.AEAD, error) {
 func placeOf(table string, key store.Key, cell codec.Cell) []byte {
 	var b []byte
 	for _, part := range [][]byte{[]byte(table), key.Partition, key.Row} {
-		b = append(binary.AppendUvarint(b, uint64(len(part))), part...)
+		b = appendPart(b, part)
 	}
 	b = binary.BigEndian.AppendUint64(b, uint64(cell.Layout))
 	return binary.BigEndian.AppendUint64(b, uint64(cell.Time))
 }
 
-func (r keyring) seal(table string, key store.Key, cell codec.Cell) (codec.Cell, error) {
+// Seal encrypts the value of the cell at key.
+func (r Keyring) Seal(table string, key store.Key, cell codec.Cell) (codec.Cell, error) {
 	if len(r) == 0 {
 		return cell, nil
 	}
@@ -69,9 +71,9 @@ func (r keyring) seal(table string, key store.Key, cell codec.Cell) (codec.Cell,
 	return codec.Cell{Layout: cell.Layout, Time: cell.Time, Sealed: sealed}, nil
 }
 
-// open returns the cell's value. Plain cells pass, so that encryption can be
+// Open returns the cell's value. Plain cells pass, so that encryption can be
 // switched on without losing the cache.
-func (r keyring) open(table string, key store.Key, cell codec.Cell) ([]byte, error) {
+func (r Keyring) Open(table string, key store.Key, cell codec.Cell) ([]byte, error) {
 	if len(cell.Sealed) == 0 {
 		return cell.Value, nil
 	}

@@ -1,33 +1,33 @@
-package storage
+package cell
 
 import (
 	"testing"
 	"time"
 )
 
-// followFor polls as the vault does, with the wall clock off by step from the
+// followFor polls as a cache does, with the wall clock off by step from the
 // start, and returns how far ahead of the wall clock ours ends up.
 func followFor(t *testing.T, step, length time.Duration) time.Duration {
 	t.Helper()
 	const poll = 3 * time.Second
-	var c clock
-	c.init()
-	var ours, wall, stamp int64
+	c := NewClock()
+	var ours, wall Time
+	var stamp Stamp
 	for since := poll; since <= length; since += poll {
-		wall = c.start.Add(since + step).UnixMicro()
+		wall = TimeOf(c.start.Add(since + step))
 		c.follow(wall, since)
 		last := ours
-		if ours = c.offset.Load() + since.Microseconds(); last != 0 && micros(ours-last) < poll*98/100 {
-			t.Fatalf("after %v the clock gained only %v in %v", since, micros(ours-last), poll)
+		if ours = Time(c.offset.Load()).Add(since); last != 0 && ours.Sub(last) < poll*98/100 {
+			t.Fatalf("after %v the clock gained only %v in %v", since, ours.Sub(last), poll)
 		}
 		// A call just before a poll must not beat one just after it.
-		next := c.advance(0, ours)
+		next := c.advance(0, Stamp(ours))
 		if next <= stamp {
 			t.Fatalf("after %v stamp %d follows %d", since, next, stamp)
 		}
-		stamp = c.advance(0, ours+poll.Microseconds())
+		stamp = c.advance(0, Stamp(ours.Add(poll)))
 	}
-	return micros(ours - wall)
+	return ours.Sub(wall)
 }
 
 func TestTheClockRunsSlowInsteadOfSteppingBack(t *testing.T) {

@@ -1,0 +1,112 @@
+package storage
+
+import (
+	"context"
+
+	"github.com/lastgood/lastgood/internal/storage/cell"
+	"github.com/lastgood/lastgood/internal/storage/fleet"
+	"github.com/lastgood/lastgood/internal/storage/readiness"
+)
+
+// The modes in which no stored answer is served. middleware.Mode documents them.
+const (
+	modeOff    = "off"
+	modeForced = "forced"
+)
+
+// Mode returns the mode that was ordered for the table, or "" if none is in force
+// or it is not known yet. Reads wait until it is known, and apply it themselves.
+func (t *Table) Mode(now Time) string { return t.rules.Load().Mode(now) }
+
+// applyRules is where a mode, a purge or another instance's wide delete arrives.
+func (t *Table) applyRules(r *fleet.Rules, first bool) {
+	t.rules.Store(r)
+	for shard, stamp := range r.ShardDeletes {
+		t.local.Hide(new(cell.ShardAddress(shard)), cell.ScopeShard, stamp)
+	}
+	// The calls so far did not know that they should save nothing.
+	if first && r.Mode(t.Now()) == modeOff {
+		t.local.RefuseUpTo(t.storage.clock.Barrier(), nil)
+	}
+}
+
+// Publish stores d, and applies it here at once.
+func (s *Storage) Publish(ctx context.Context, d Directive) error {
+	return s.WhileOpen(ctx, func(ctx context.Context) error { return s.board.Publish(ctx, d) })
+}
+
+// Directives returns every mode and purge in the store.
+func (s *Storage) Directives(ctx context.Context) (all []Directive, err error) {
+	err = s.WhileOpen(ctx, func(ctx context.Context) (err error) {
+		all, err = s.catalog.Directives(ctx)
+		return err
+	})
+	return all, err
+}
+
+// Registrations returns those of all instances, sorted by table.
+func (s *Storage) Registrations(ctx context.Context) (all []Registration, err error) {
+	err = s.WhileOpen(ctx, func(ctx context.Context) (err error) {
+		all, err = s.catalog.Registrations(ctx)
+		return err
+	})
+	return all, err
+}
+
+func (t *Table) registration() Registration {
+	return Registration{
+		Method: t.Name, Table: t.Schema.Table, PerUser: t.PerUser, Paged: t.paged(),
+		Secret: t.storage.hasher.Fingerprint, Retention: t.Retention, Time: t.Now(),
+	}
+}
+
+func (t *Table) register(ctx context.Context) error {
+	r := t.registration()
+	if err := t.storage.catalog.Register(ctx, r); err != nil {
+		return err
+	}
+	t.registered.Store(int64(r.Time))
+	return nil
+}
+
+// pollLoop does the periodic work. If the store is down, the directives stay as they were.
+func (s *Storage) pollLoop() {
+	for first := true; first || s.pause(s.PollInterval, nil); first = false {
+		s.clock.Sync()
+		ctx, cancel := context.WithTimeout(s.life, s.ReadTimeout)
+		err := guard(func() error { return s.board.Load(ctx) })
+		if err == nil {
+			s.stalled.Store(false)
+		}
+		if first {
+			s.stalled.Store(err != nil && ctx.Err() != nil)
+			close(s.firstPoll)
+		}
+		for _, t := range s.Tables() {
+			// What fails here is tried again, and the writer logs a store that is down.
+			_ = guard(func() error { return t.upkeep(ctx, err == nil) })
+		}
+		cancel()
+	}
+}
+
+func (t *Table) upkeep(ctx context.Context, storeUp bool) error {
+	now := t.Now()
+	var report Readiness
+	if t.sampler.Turn(now) {
+		report = t.Readiness(now)
+		t.warnOfParts(report)
+	}
+	if !storeUp || t.migration.State().Binding == nil {
+		return nil
+	}
+	if err := t.storage.peers.Exchange(ctx); err != nil {
+		return err
+	}
+	if now.Sub(Time(t.registered.Load())) > fleet.RegisterEvery {
+		if err := t.register(ctx); err != nil {
+			return err
+		}
+	}
+	return readiness.Publish(ctx, t.storage.catalog, t.Schema.Table, report)
+}
