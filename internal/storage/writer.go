@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	maxBatch      = 4096
-	maxBatchBytes = 4 << 20
+	maxBatch      = 8192
+	maxBatchBytes = 8 << 20
 	// A batch is filled in rounds, in which each table's deletes and its answers
 	// get this much each. So a backlog of one kind holds up no other.
 	roundJobs  = 256
