@@ -32,9 +32,6 @@ type core struct {
 	overdue flights // calls that go on after a soft timeout
 	streams streams
 
-	// withdrawals counts deletes, so that a watch can tell when what it read is outdated.
-	withdrawals atomic.Uint64
-
 	calls         [Fallback + 1][policy.Reasons]atomic.Uint64
 	passedThrough tally
 	logged        once
@@ -78,6 +75,7 @@ func (b *base[K, S]) init(cache *Cache, name string, scope Scope, o MethodOption
 		PerUser:   !scope.shared,
 		Retention: o.Retention,
 		MaxAge:    o.MaxAge,
+		Timeout:   o.Timeout,
 		NewReader: func(l *codec.Layout) (any, error) { return b.cells.Reader(l) },
 		Merge:     merge,
 	})

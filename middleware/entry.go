@@ -29,7 +29,7 @@ type valueTable[V any] interface {
 // is [ErrNotStored]; any other error means that the store did not tell.
 func (e *Entry[V]) Load(ctx context.Context) (value V, age time.Duration, err error) {
 	var found storage.Found
-	e.core.table.Read(ctx, &e.address, e.core.storage.Now(), false, &found)
+	e.core.table.Read(storage.NotServing(ctx), &e.address, e.core.storage.Now(), false, &found)
 	switch {
 	case found.Stamp != 0 && e.values.decode(&found.Record, &value):
 		return value, max(0, e.core.storage.Now().Sub(found.At)), nil
@@ -55,7 +55,6 @@ func (e *Entry[V]) RemoveAll() { e.remove(e.variants) }
 
 func (e *Entry[V]) remove(everyVariant bool) {
 	change := e.changeAt(0)
-	e.core.withdrawals.Add(1)
 	e.core.queueDelete(&e.address, &change, everyVariant)
 }
 

@@ -55,7 +55,6 @@ func (c *call[V]) fetchAndStore(ctx context.Context, permit breaker.Permit) erro
 	}
 
 	if c.keyErr.cause == nil && v.Effect >= policy.Remove {
-		c.withdrawals.Add(1)
 		c.op.remove(change, v) // a batch may still have items to save
 	}
 	var problem unsaved

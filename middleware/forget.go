@@ -6,7 +6,8 @@ import "context"
 // instances, as after a write that may have changed any of them. It beats each call
 // that began before it, and returns once the deletes are in the store. If that
 // fails, the answers are still hidden in this process, and the deletes are retried.
-// It is an error if the method is Shared or ctx has no user.
+// It is an error if the method is Shared or ctx has no user. For a [PerUserKey]
+// method, name the user with [AsUser].
 func (m *Method[K, V]) ForgetUser(ctx context.Context) error { return m.forgetUser(ctx) }
 
 // ForgetUser deletes every item of the user in ctx, as [Method.ForgetUser] does.

@@ -13,6 +13,7 @@ const (
 	SkipBackgroundPanic = "background_panic"        // the backend func panicked after its caller had left
 	SkipSchema          = storage.SkipSchema        // the method could not migrate
 	SkipQueueFull       = storage.SkipQueueFull     // the queue had no room
+	SkipDeleteLost      = storage.SkipDeleteLost    // a delete had no room, and a wider one took its place
 	SkipQueuedTooLong   = storage.SkipQueuedTooLong // the store was down for a day
 	SkipClosed          = storage.SkipClosed        // the cache was closed
 	SkipRefused         = storage.SkipRefused       // the store will never accept it
@@ -25,6 +26,7 @@ const (
 	UnusableTooOld       = storage.MissTooOld       // it is older than MaxAge
 	UnusableFuture       = storage.MissFuture       // it is dated in the future
 	UnusablePurged       = storage.MissPurged       // it is from a purged period
+	UnusableWideDelete   = storage.MissWideDelete   // it is older than a delete that was widened for lack of room
 	UnusableLayout       = storage.MissLayout       // the release that wrote it stored other fields
 	UnusableSealed       = storage.MissSealed       // no encryption key opens it
 	UnusableCorrupt      = storage.MissCorrupt      // its bytes are damaged

@@ -90,7 +90,7 @@ func (c *call[V]) watchOver(readCtx context.Context, w *watch) {
 		covered := c.detached && left == nil || w.hit.whole()
 		if covered && took >= cutAt {
 			switch {
-			case !c.detached && w.withdrawals != c.withdrawals.Load():
+			case !c.detached && w.withdrawals != c.table.Withdrawals():
 				c.readStore(readCtx, w)
 				if !w.hit.whole() {
 					continue
@@ -139,7 +139,7 @@ func (c *call[V]) readStore(ctx context.Context, w *watch) {
 	// Decoding may run the user's code. If that panics, it is a miss here, and the
 	// panic comes again on the caller's goroutine, where it can be recovered.
 	defer func() { _ = recover() }()
-	w.hit, w.read, w.withdrawals = hit{}, false, c.withdrawals.Load()
+	w.hit, w.read, w.withdrawals = hit{}, false, c.table.Withdrawals()
 	w.hit, w.read = c.load(ctx, c.storage.Now(), false), true
 	w.hit.atOnce = false
 }
@@ -147,7 +147,7 @@ func (c *call[V]) readStore(ctx context.Context, w *watch) {
 // readBeside returns what the watch read, unless the store should be read again.
 func (c *call[V]) readBeside(ctx context.Context) (h hit, known bool) {
 	w := c.watch
-	if w == nil || !w.read || c.answer.partial || w.withdrawals != c.withdrawals.Load() {
+	if w == nil || !w.read || c.answer.partial || w.withdrawals != c.table.Withdrawals() {
 		return hit{}, false
 	}
 	if w.hit.tier != 0 && !c.youngEnough(&w.hit, c.now.time) {

@@ -17,12 +17,22 @@ var ErrNotPerUser = errors.New("the method is Shared, so its answers belong to n
 
 // QueueDelete hides the answer at a at once, and queues its removal. Like every
 // queued delete, it never waits for the store and is never dropped.
-func (t *Table) QueueDelete(a *Address, c *Change) { t.local.Delete(a, cell.ScopeVariant, c) }
+func (t *Table) QueueDelete(a *Address, c *Change) { t.delete(a, cell.ScopeVariant, c) }
+
+func (t *Table) delete(a *Address, scope cell.Scope, c *Change) {
+	t.local.Delete(a, scope, c)
+	t.withdrawals.Add(1)
+}
+
+// Withdrawals changes after each delete here, and when a mode or a purge arrives.
+// Whoever keeps the result of a read to serve later must read again if it has
+// changed since before that read.
+func (t *Table) Withdrawals() uint64 { return t.withdrawals.Load() }
 
 // QueueDeleteResource is QueueDelete for every variant or page of a's resource.
 func (t *Table) QueueDeleteResource(a *Address, c *Change) {
 	resource := a.Resource()
-	t.local.Delete(&resource, cell.ScopeResource, c)
+	t.delete(&resource, cell.ScopeResource, c)
 }
 
 // QueueDeleteUser is QueueDelete for all of one user's answers in the table, from
@@ -44,7 +54,7 @@ func (t *Table) queueDeletes(addresses []Address, scope cell.Scope) Stamp {
 	now := t.Now()
 	c := Change{Stamp: t.storage.StampAll(addresses, now), Now: now}
 	for i := range addresses {
-		t.local.Delete(&addresses[i], scope, &c)
+		t.delete(&addresses[i], scope, &c)
 	}
 	return c.Stamp
 }

@@ -28,7 +28,7 @@ func (s *Storage) EraseUser(ctx context.Context, user string) error {
 				continue
 			}
 			for _, partition := range t.partitionsOf(user) {
-				t.local.Delete(&partition, cell.ScopeUserPartition, &c)
+				t.delete(&partition, cell.ScopeUserPartition, &c)
 			}
 		}
 		if err := s.logErasure(ctx, e); err != nil {

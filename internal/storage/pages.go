@@ -18,12 +18,16 @@ import (
 // hold, so if it cannot be queued the whole resource is deleted.
 func (t *Table) Append(a *Address, r Record, c *Change, outdates bool) {
 	err := t.local.Append(a, r, c, outdates)
-	if err != nil && outdates {
+	if outdates {
+		t.withdrawals.Add(1)
+	}
+	if err == nil {
+		return
+	}
+	if outdates {
 		t.QueueDeleteResource(a, c)
 	}
-	if err != nil {
-		t.countLost(err, 1)
-	}
+	t.countLost(err, 1)
 }
 
 // ReadPages returns the pages of a whose names lie in ranges, and its queued answers.

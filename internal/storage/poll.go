@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/lastgood/lastgood/internal/storage/cell"
 	"github.com/lastgood/lastgood/internal/storage/fleet"
@@ -20,7 +21,10 @@ func (t *Table) Mode(now Time) string { return t.rules.Load().Mode(now) }
 
 // applyRules is where a mode, a purge or another instance's wide delete arrives.
 func (t *Table) applyRules(r *fleet.Rules, first bool) {
-	t.rules.Store(r)
+	if old := t.rules.Swap(r); !first && reflect.DeepEqual(old, r) {
+		return
+	}
+	defer t.withdrawals.Add(1)
 	for shard, stamp := range r.ShardDeletes {
 		t.local.Hide(new(cell.ShardAddress(shard)), cell.ScopeShard, stamp)
 	}

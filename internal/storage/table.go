@@ -25,7 +25,7 @@ type Spec struct {
 	PerUser   bool
 	Retention time.Duration
 	MaxAge    time.Duration
-	// Timeout is the longest that a backend call takes. The default is 5 s.
+	// Timeout is the longest that a backend call takes. The default is a minute.
 	Timeout time.Duration
 
 	// NewReader returns whatever decodes the values of a writer's layout.
@@ -56,6 +56,7 @@ type Table struct {
 	registered        atomic.Int64 // when
 	warnedOfParts     bool         // used by pollLoop alone
 	retry             retryState   // guarded by the writer's mutex
+	withdrawals       atomic.Uint64
 	merging           atomic.Int32
 }
 
@@ -67,7 +68,7 @@ type decoder struct {
 
 // NewTable adds a table, which is migrated when it is first used.
 func (s *Storage) NewTable(spec Spec) (*Table, error) {
-	spec.Timeout = cmp.Or(spec.Timeout, 5*time.Second)
+	spec.Timeout = cmp.Or(spec.Timeout, time.Minute)
 	t := &Table{
 		Spec:    spec,
 		Locator: cell.NewLocator(s.hasher, spec.Schema.Table, spec.PerUser),

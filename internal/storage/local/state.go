@@ -22,7 +22,7 @@ const (
 	minDeletes = 1 << 14
 	// maxBulkBytes of a warm-up's answers keep the writer's batches full. More
 	// would only cost memory.
-	maxBulkBytes = 8 << 20
+	maxBulkBytes = 4 << 20
 )
 
 // Why a write is not stored as it was given.
