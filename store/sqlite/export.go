@@ -2,9 +2,7 @@ package sqlite
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/lastgood/lastgood/store"
@@ -13,111 +11,46 @@ import (
 
 var _ store.Exporter = (*Store)(nil)
 
-// A cursor is one of these bytes, and then the stored key at which to go on.
-// Range deletes come last: one that is made during an export removes the
-// tombstones under it, and then stands in for them.
 const (
-	inCells  = 'c'
-	inErased = 'e'
+	exportCellsSQL  = `SELECT key, NULL, stamp, due, cell FROM cells WHERE key >= ? AND key < ? ORDER BY key LIMIT ?`
+	exportErasedSQL = `SELECT low, high, stamp, due, NULL ` + neighbours + ` ORDER BY low LIMIT ?3`
 )
-
-const (
-	exportCellsSQL = `SELECT key, stamp, due, cell FROM cells WHERE key >= ? AND key < ? ORDER BY key LIMIT ?`
-	// Ranges are joined as they are written, so one may have come to straddle the cursor.
-	exportErasedSQL = `SELECT low, high, stamp ` + neighbours + ` ORDER BY low LIMIT ?3`
-)
-
-var errPartFull = errors.New("the part is full")
 
 // Export implements [store.Exporter].
-func (s *Store) Export(ctx context.Context, table string, cursor []byte) (part []store.Mutation, next []byte, err error) {
+func (s *Store) Export(ctx context.Context, table string, cursor []byte) ([]store.Mutation, []byte, error) {
 	id, err := s.readable(ctx, table)
 	if err != nil {
 		return nil, nil, err
 	}
-	err = s.withReader(ctx, func() error {
-		first, end := binary.BigEndian.AppendUint32(nil, id), binary.BigEndian.AppendUint32(nil, id+1)
-		if len(cursor) == 0 {
-			cursor = append([]byte{inCells}, first...)
-		}
-		if len(cursor) <= len(first) || binary.BigEndian.Uint32(cursor[1:]) != id {
-			return fmt.Errorf("%w: the cursor is not of this table", store.ErrInvalid)
-		}
-		if cursor[0] == inErased {
-			part, next, err = s.exportErased(ctx, cursor[1:], end)
-			return err
-		}
-		part, next, err = s.exportCells(ctx, cursor[1:], end)
-		if next == nil {
-			next = append([]byte{inErased}, first...)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	for i := range part {
-		part[i].Table = table
-	}
-	return part, next, nil
+	return storeutil.ExportFlat(table, id, cursor, s.lister(ctx, exportCellsSQL), s.lister(ctx, exportErasedSQL))
 }
 
-func (s *Store) exportCells(ctx context.Context, from, end []byte) (part []store.Mutation, next []byte, _ error) {
-	size, now := 0, s.now().UnixMilli()
-	rows, err := s.reader.QueryContext(ctx, exportCellsSQL, from, end, store.ExportRows+1)
-	err = eachRow(rows, err, func() error {
-		var key, cell []byte
-		var stamp, due int64
-		if err := rows.Scan(&key, &stamp, &due, &cell); err != nil {
-			return err
-		}
-		if len(part) == store.ExportRows || size >= store.ExportBytes {
-			next = append([]byte{inCells}, key...)
-			return errPartFull
-		}
-		k, err := parseKey(key)
-		m := store.Mutation{Op: store.Delete, Key: k, Stamp: stamp}
-		if cell != nil && due > now {
-			m.Op, m.Cell = store.Put, cell
-			if due != never {
-				m.TTL = time.Duration(due-now) * time.Millisecond
+var errPartFull = errors.New("the part is full")
+
+func (s *Store) lister(ctx context.Context, query string) storeutil.FlatLister {
+	return func(from, end []byte) (listed []storeutil.FlatRow, _ error) {
+		size, now := 0, s.now().UnixMilli()
+		rows, err := s.reader.QueryContext(ctx, query, from, end, store.ExportRows)
+		err = eachRow(rows, err, func() error {
+			var r storeutil.FlatRow
+			var due int64
+			if err := rows.Scan(&r.Key, &r.High, &r.Stamp, &due, &r.Cell); err != nil {
+				return err
 			}
-		}
-		part, size = append(part, m), size+len(m.Cell)
-		return err
-	})
-	if errors.Is(err, errPartFull) {
-		err = nil
-	}
-	return part, next, err
-}
-
-func (s *Store) exportErased(ctx context.Context, from, end []byte) (part []store.Mutation, next []byte, _ error) {
-	rows, err := s.reader.QueryContext(ctx, exportErasedSQL, from, end, store.ExportRows)
-	err = eachRow(rows, err, func() error {
-		var low, high []byte
-		var stamp int64
-		if err := rows.Scan(&low, &high, &stamp); err != nil {
-			return err
-		}
-		start, lowErr := parseKey(low)
-		stop, highErr := parseKey(high)
-		part = append(part, store.Mutation{
-			Op: store.DeleteRange, Key: store.Key{Partition: start.Partition}, Stamp: stamp,
-			Rows: store.Range{From: start.Row, To: stop.Row},
+			if due <= now {
+				r.Cell = nil
+			} else if due != never {
+				r.TTL = time.Duration(due-now) * time.Millisecond
+			}
+			listed, size = append(listed, r), size+len(r.Cell)
+			if size >= store.ExportBytes {
+				return errPartFull
+			}
+			return nil
 		})
-		if len(part) == store.ExportRows {
-			next = append([]byte{inErased}, high...)
+		if errors.Is(err, errPartFull) {
+			return listed, nil
 		}
-		return errors.Join(lowErr, highErr)
-	})
-	return part, next, err
-}
-
-func parseKey(flat []byte) (store.Key, error) {
-	_, key, ok := storeutil.SplitFlatKey(flat)
-	if !ok {
-		return key, errors.New("the file is damaged: a key is cut short")
+		return listed, err
 	}
-	return key, nil
 }
