@@ -3,6 +3,7 @@
 package callbench
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -21,7 +22,7 @@ func BenchmarkBreaker(b *testing.B) {
 	eapache := resiliency.New(5, 1, 5*time.Second)
 	for _, load := range []load{serial, parallel} {
 		row := func(name string, call func(int)) {
-			b.Run(load.name+"/"+name, func(b *testing.B) { load.run(b, call, func() {}) })
+			b.Run(load.name+"/"+name, func(b *testing.B) { load.run(b, func(_ context.Context, i int) { call(i) }, func() {}) })
 		}
 		row("lastgood", func(int) { testrig.Must(ours.Allow()).Success() })
 		row("failsafe", func(int) {

@@ -28,12 +28,12 @@ var (
 	errDown = errors.New("connection refused")
 )
 
-// A load is one way of calling.
+// A load is one way of calling. In each, as in a real service, the caller has a
+// cancellable context and the backend watches its own.
 type load struct {
 	name     string
 	parallel bool
 	changing bool // no answer is the same as the last for its key
-	waiting  bool // the backend looks at ctx.Done, as one that does I/O would
 	down     bool
 	keys     int
 }
@@ -42,27 +42,30 @@ var (
 	serial   = load{name: "serial", keys: hotKeys}
 	parallel = load{name: "parallel", keys: hotKeys, parallel: true}
 	healthy  = []load{
-		serial, parallel,
-		{name: "waiting", keys: hotKeys, waiting: true},
+		serial,
 		{name: "changing", keys: hotKeys, changing: true},
+		{name: "parallel changing", keys: hotKeys, changing: true, parallel: true},
 		{name: "million", keys: 1_000_000},
 	}
 	outage = []load{{name: "serial", keys: hotKeys, down: true}, {name: "parallel", keys: hotKeys, down: true, parallel: true}}
 )
 
-func (l load) run(b *testing.B, call func(i int), flush func()) {
+func (l load) run(b *testing.B, call func(ctx context.Context, i int), flush func()) {
 	b.ReportAllocs()
 	b.ResetTimer()
 	defer measure.CPU(b)()
 	if l.parallel {
 		b.RunParallel(func(pb *testing.PB) {
+			ctx, cancel := context.WithCancel(b.Context())
+			defer cancel()
 			for i := rand.N(hotKeys); pb.Next(); i++ {
-				call(i)
+				call(ctx, i)
 			}
 		})
 	} else {
+		ctx := b.Context()
 		for i := range b.N { // b.Loop would stop the clock before the flush
-			call(i)
+			call(ctx, i)
 		}
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N), "caller-ns/op")
@@ -78,12 +81,10 @@ func race[V any](b *testing.B, size string, loads []load, answer func(n int64) V
 				var version atomic.Int64
 				down := false
 				wrapped, flush := s.wrap(b, func(ctx context.Context, _ key) (v V, err error) {
-					if l.waiting {
-						select {
-						case <-ctx.Done():
-							return v, ctx.Err()
-						default:
-						}
+					select {
+					case <-ctx.Done():
+						return v, ctx.Err()
+					default:
 					}
 					switch {
 					case down:
@@ -93,10 +94,9 @@ func race[V any](b *testing.B, size string, loads []load, answer func(n int64) V
 					}
 					return answer(0), nil
 				})
-				ctx := context.Background()
-				call := func(i int) { testrig.Must(wrapped(ctx, key{"customer-48213", i % l.keys})) }
+				call := func(ctx context.Context, i int) { testrig.Must(wrapped(ctx, key{"customer-48213", i % l.keys})) }
 				for i := range hotKeys {
-					call(i)
+					call(b.Context(), i)
 				}
 				flush()
 				down = l.down
@@ -148,12 +148,15 @@ func other(n int64) page {
 	return v
 }
 
+func short(n int64) string { return "balance " + strconv.FormatInt(n, 10) }
+
 func BenchmarkHealthy(b *testing.B) {
+	race(b, "string", healthy[:3], short, lastgood[string](0), byHand[string]())
 	race(b, "small", healthy, small, lastgood[shapes.Offer](0), failsafeStack[shapes.Offer]())
 	race(b, "1KB", healthy, medium, lastgood[shapes.Account](memoryBytes), byHand[shapes.Account]())
 	// A million of these would not fit in the peer's memory.
-	race(b, "100KB", healthy[:4], large, lastgood[shapes.Statement](memoryBytes), byHand[shapes.Statement]())
-	race(b, "untuned", healthy[:1], other, lastgood[page](memoryBytes), byHand[page]())
+	race(b, "100KB", healthy[:3], large, lastgood[shapes.Statement](memoryBytes), byHand[shapes.Statement]())
+	race(b, "untuned", healthy[:2], other, lastgood[page](memoryBytes), byHand[page]())
 }
 
 func BenchmarkFallback(b *testing.B) {
@@ -164,7 +167,7 @@ func BenchmarkFallback(b *testing.B) {
 }
 
 func BenchmarkGoKit(b *testing.B) {
-	race(b, "healthy", healthy[:2], medium, kitStacks[shapes.Account]()...)
+	race(b, "healthy", healthy[:3], medium, kitStacks[shapes.Account]()...)
 	race(b, "fallback", outage, medium, kitStacks[shapes.Account]()...)
 }
 
@@ -183,12 +186,12 @@ func BenchmarkReversed(b *testing.B) {
 				testrig.Must(get(ctx, id))
 			}
 			testrig.Must(0, m.Breaker().Set(breaker.Reversed))
-			l.run(b, func(i int) { testrig.Must(get(ctx, ids[i%hotKeys])) }, func() {})
+			l.run(b, func(ctx context.Context, i int) { testrig.Must(get(ctx, ids[i%hotKeys])) }, func() {})
 		})
 		b.Run(l.name+"/sturdyc", func(b *testing.B) {
 			client := sturdyc.New[quote](lruEntries, 10, time.Hour, 10, sturdyc.WithNoContinuousEvictions())
 			fetch := func(context.Context) (quote, error) { return quote{1, 2}, nil }
-			l.run(b, func(i int) { testrig.Must(client.GetOrFetch(ctx, ids[i%hotKeys], fetch)) }, func() {})
+			l.run(b, func(ctx context.Context, i int) { testrig.Must(client.GetOrFetch(ctx, ids[i%hotKeys], fetch)) }, func() {})
 		})
 	}
 }

@@ -32,7 +32,7 @@ func warmed(b *testing.B, name string, call func(i int)) {
 	for i, start := 0, time.Now(); time.Since(start) < 2*time.Second; i++ {
 		call(i)
 	}
-	b.Run(name, func(b *testing.B) { serial.run(b, call, func() {}) })
+	b.Run(name, func(b *testing.B) { serial.run(b, func(_ context.Context, i int) { call(i) }, func() {}) })
 }
 
 func BenchmarkBatch(b *testing.B) {
