@@ -66,7 +66,7 @@ func (m *core) worstState() (worst breaker.State, shedding bool) {
 		if state := b.breaker.State(); state == breaker.Open || worst == breaker.Closed {
 			worst = state
 		}
-		shedding = shedding || b.shedder.Behind()
+		shedding = shedding || b.shedder.Behind(m.tick())
 	}
 	return worst, shedding
 }

@@ -130,7 +130,7 @@ func (c *call[V]) route(ctx context.Context) error {
 // no outage, so it is served only what a caller in good time would have been.
 func (c *call[V]) tooLate(ctx context.Context, err error) error {
 	c.Reason = reasonOf(err)
-	if c.State == breaker.Closed && !c.backend.shedder.Behind() {
+	if c.State == breaker.Closed && !c.backend.shedder.Behind(c.now.tick) {
 		return err
 	}
 	return c.fallBack(ctx, err)

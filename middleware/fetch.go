@@ -3,7 +3,6 @@ package middleware
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/classify"
@@ -124,7 +123,7 @@ func (c *call[V]) callBackend(permit breaker.Permit) {
 	*v = policy.Judge(&facts)
 	if c.watch != nil {
 		c.stopWatch(v.FallBack)
-		facts.OlderWaiting = c.watch.olderWaiting
+		facts.Inconclusive = facts.Inconclusive || c.watch.olderWaiting
 		*v = policy.Judge(&facts)
 		if v.Reason == policy.ReasonTimeout && v.FallBack {
 			b.shedder.Slow(&c.ticket, c.now.tick)
@@ -140,15 +139,17 @@ func (c *call[V]) explainFailure(facts *policy.Call, cut policy.Ending) {
 	facts.Interrupted = errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 	took := c.now.tick - c.ticket.Began
 	// A server that was sent the deadline may give up just before we do.
-	reached := func(limit time.Duration) bool { return took >= limit-limit/50 }
+	limit := min(c.timing.Left, c.timing.Limit())
+	timedOut := took >= limit-limit/50
 	switch {
 	case errors.Is(outer, context.Canceled):
 		facts.Ending = policy.Canceled
 	case cut != policy.NotEnded:
 		facts.Ending = cut
-	case outer != nil, reached(min(c.timing.Left, c.timing.Limit())):
-		facts.Ending = policy.Timeout
-		if c.timing.Hasty(min(c.timing.Left, took+took/50)) && !c.backend.shedder.Behind() {
+	case outer != nil, timedOut:
+		// If our own time had not run out, an outer method has cut its call.
+		facts.Ending, facts.Inconclusive = policy.Timeout, !timedOut
+		if c.timing.Hasty(min(c.timing.Left, took+took/50)) && !c.backend.shedder.Behind(c.now.tick) {
 			facts.Ending = policy.Haste
 		}
 	case facts.Outcome == classify.Unknown:

@@ -154,8 +154,14 @@ func (op *intervalOp[K, T]) save(ctx *backendContext, items *[]T, c *storage.Cha
 	return unsaved{SkipBadValue, err}
 }
 
-func (op *intervalOp[K, T]) remove(c *storage.Change, _ *policy.Verdict) {
-	op.method.table.QueueDeleteResource(&op.address, c)
+// remove deletes the key's whole history only if that is forbidden. "Not found" may
+// mean no more than that this range is empty.
+func (op *intervalOp[K, T]) remove(c *storage.Change, v *policy.Verdict) {
+	if v.Effect == policy.RemoveAll {
+		op.method.table.QueueDeleteResource(&op.address, c)
+	} else {
+		op.method.index.Outdate(&op.address, op.extent(), c)
+	}
 }
 
 func (op *intervalOp[K, T]) load(ctx context.Context, r *reading, into *[]T) hit {

@@ -2,6 +2,7 @@ package middleware_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -250,6 +251,62 @@ func TestAStreamInAnAnswerOutlivesItsCall(t *testing.T) {
 			synctest.Wait()
 			_, err = got.Body.Read(nil)
 			wantError(t, err, "canceled")
+		})
+	}
+}
+
+func TestSheddingEndsThoughAMissHangsOrTrafficStops(t *testing.T) {
+	quick, slow := taking(20*time.Millisecond, answering(1)), taking(2*time.Second, answering(1))
+	for name, then := range map[string]func(*rig){
+		"a miss hangs": func(r *rig) {
+			time.Sleep(5 * time.Second)
+			go func() { _, _, _ = r.within(time.Hour, "new", hanging) }()
+			r.traffic(15*time.Second, quick)
+		},
+		"traffic stops": func(r *rig) {
+			time.Sleep(time.Minute)
+			equal(r.T, "shedding", r.stats().Shedding, false)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+				r := newRig(t, mem, opts, nil)
+				r.traffic(time.Second, quick)
+				r.traffic(10*time.Second, slow)
+				then(r)
+				equal(t, "afterwards", r.traffic(time.Second, quick), map[string]int{"": 100})
+			})
+		})
+	}
+}
+
+func TestAnOuterCutDoesNotOpenAnInnerCircuit(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		r := newRig(t, mem, opts, nil)
+		inner := testrig.Must(middleware.NewMethod[string, Account](r.cache, "inner", middleware.Shared(), &middleware.MethodOptions{NoShedding: true}))
+		inner.Breaker().Watch(func(tr breaker.Transition) { t.Errorf("the inner circuit is %v", tr.To) })
+		r.traffic(time.Second, inner.Wrap(taking(20*time.Millisecond, answering(1))))
+		r.traffic(time.Minute, inner.Wrap(taking(4*time.Second, answering(1))))
+	})
+}
+
+func TestOnlyAForbiddenRangeDeletesTheWholeHistory(t *testing.T) {
+	for err, kept := range map[error]bool{sql.ErrNoRows: true, statusError(404): true, statusError(403): false, middleware.Gone(sql.ErrNoRows): false} {
+		eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+			cache, _ := testrig.NewCache(t, mem, opts)
+			history := testrig.Must(middleware.NewInterval[string](cache, "history", middleware.Shared(), Operation.Time, nil))
+			start := time.Now().Add(-30 * day)
+			answered := func(from, to time.Duration, failure error) bool {
+				_, _, err := history.Do(t.Context(), "k", start.Add(from), start.Add(to),
+					func(_ context.Context, _ string, from, to time.Time) ([]Operation, error) {
+						return every(day, from, to), failure
+					})
+				return err == nil
+			}
+			answered(0, 20*day, nil)
+			answered(15*day, 20*day, err)
+			equal(t, "the range itself", answered(15*day, 20*day, errDown), false)
+			equal(t, "another range", answered(0, 10*day, errDown), kept)
 		})
 	}
 }

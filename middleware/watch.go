@@ -84,7 +84,7 @@ func (c *call[V]) watchOver(readCtx context.Context, w *watch) {
 		if patience == policy.Brief && (c.probe || c.detached) {
 			patience = policy.Normal // their answers are worth more than their callers' time
 		}
-		cutAt, why, early := timing.CutAt(patience, shedder.Behind())
+		cutAt, why, early := timing.CutAt(patience, shedder.Behind(now))
 
 		// A call in the background has nobody to answer once its caller has left.
 		covered := c.detached && left == nil || w.hit.whole()
@@ -116,6 +116,9 @@ func (c *call[V]) watchOver(readCtx context.Context, w *watch) {
 		case reads && took >= readAt:
 			c.readStore(readCtx, w)
 			lastRead = took
+			if !w.hit.whole() {
+				shedder.Missed(&c.ticket, now)
+			}
 			continue
 		case reads:
 			wake = min(wake, readAt)

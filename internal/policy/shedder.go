@@ -14,6 +14,8 @@ const (
 
 	// calm is how long no call must have been turned away for shedding to end.
 	calm = 5 * time.Second
+	// idle is how long without a call makes what is known of the backend too old to use.
+	idle = 45 * time.Second
 	// lasting is how long shedding goes on before the usual latency is measured anew.
 	lasting = 2 * time.Minute
 	// cutsBeforeSparing is how many calls are cut before one is spared.
@@ -31,6 +33,7 @@ type Shedder struct {
 	usual      atomic.Pointer[Usual]
 	limiting   atomic.Bool // the limit applies: the backend is behind, or just back
 	behind     atomic.Bool
+	lastCall   atomic.Int64 // while limiting
 	nextSample atomic.Int64
 
 	mu        sync.Mutex
@@ -75,7 +78,11 @@ type Ticket struct {
 func (s *Shedder) Usual() *Usual { return s.usual.Load() }
 
 // Behind reports whether the backend is behind.
-func (s *Shedder) Behind() bool { return s.behind.Load() }
+func (s *Shedder) Behind(now time.Duration) bool { return s.behind.Load() && !s.isIdle(now) }
+
+func (s *Shedder) isIdle(now time.Duration) bool {
+	return now-time.Duration(s.lastCall.Load()) > idle+s.Usual().Slow
+}
 
 // Admit reports whether a call is within the limit. If not, it should be served
 // its stored answer; with none, it goes to the backend all the same. An admitted
@@ -86,10 +93,11 @@ func (s *Shedder) Admit(t *Ticket, now time.Duration) bool {
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	if s.keepingUp && now-s.lastShed > calm {
-		s.stop()
+	if s.keepingUp && now-s.lastShed > calm || s.isIdle(now) {
+		s.stopLocked()
 		return true
 	}
+	s.lastCall.Store(int64(now))
 	t.inLimit = s.limit.take(now)
 	if !t.inLimit {
 		s.lastShed = now
@@ -152,7 +160,23 @@ func (s *Shedder) Spare(t *Ticket, now time.Duration) bool {
 		s.cuts = 0
 	}
 	s.sparing, t.spare = true, true
+	s.releaseLocked(t, now)
 	return true
+}
+
+// Missed notes that a late call has no stored answer. It may wait for long, and
+// must not keep its place from the calls that would show a recovery.
+func (s *Shedder) Missed(t *Ticket, now time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releaseLocked(t, now)
+}
+
+func (s *Shedder) releaseLocked(t *Ticket, now time.Duration) {
+	if t.inLimit {
+		t.inLimit = false
+		s.limit.release(s.Usual(), now)
+	}
 }
 
 // Slow notes that a call has become slow. It counts at once, so that a hang shows
@@ -173,11 +197,11 @@ func (s *Shedder) Slow(t *Ticket, now time.Duration) {
 	case s.limiting.Load():
 		s.keepingUp = false
 		if s.limit.slow(t.Began, now) {
-			s.fallBehind()
+			s.fallBehindLocked()
 		}
 	case s.suspicion.add(t.Key, true, s.late.Len(), now):
-		s.start(now)
-		s.fallBehind()
+		s.startLocked(now)
+		s.fallBehindLocked()
 	}
 }
 
@@ -189,22 +213,19 @@ func (s *Shedder) End(t *Ticket, v *Verdict, now time.Duration) {
 	took := now - t.Began
 	s.mu.Lock()
 	defer s.unlock()
-	u := s.Usual()
 	if t.spare {
 		s.sparing, s.nextSpare = false, now+max(time.Second, 2*took)
 	}
 	if v.Answered && t.sampled && !t.slow {
-		s.inTime(t, took, now)
+		s.inTimeLocked(t, took, now)
 	}
-	if t.inLimit {
-		s.limit.release(u, now)
-	}
+	s.releaseLocked(t, now)
 	if v.Answered && v.Reason == 0 {
-		s.learn(t, took, now)
+		s.learnLocked(t, took, now)
 	}
 }
 
-func (s *Shedder) inTime(t *Ticket, took, now time.Duration) {
+func (s *Shedder) inTimeLocked(t *Ticket, took, now time.Duration) {
 	switch {
 	case !s.limiting.Load():
 		s.suspicion.add(t.Key, false, s.late.Len(), now)
@@ -215,7 +236,7 @@ func (s *Shedder) inTime(t *Ticket, took, now time.Duration) {
 }
 
 // learn takes in the latency of a good answer.
-func (s *Shedder) learn(t *Ticket, took, now time.Duration) {
+func (s *Shedder) learnLocked(t *Ticket, took, now time.Duration) {
 	if t.slow {
 		s.latency.addSlow(took, now)
 	}
@@ -223,9 +244,9 @@ func (s *Shedder) learn(t *Ticket, took, now time.Duration) {
 	case s.latency.count == 0:
 		// What was slow by a guess may be this backend's usual.
 		s.latency.add(took, now, false)
-		s.stop()
+		s.stopLocked()
 	case s.measuring != nil:
-		s.measure(t, took, now)
+		s.measureLocked(t, took, now)
 	case s.behind.Load() && now-s.since > lasting:
 		// Either the load keeps the backend slow, or it has changed for good. With
 		// the load taken off, its latency says which.
@@ -237,14 +258,14 @@ func (s *Shedder) learn(t *Ticket, took, now time.Duration) {
 	s.usual.Store(new(s.latency.usual))
 }
 
-func (s *Shedder) measure(t *Ticket, took, now time.Duration) {
+func (s *Shedder) measureLocked(t *Ticket, took, now time.Duration) {
 	if t.Began < s.measureFrom {
 		return
 	}
 	s.measuring.add(took, now, false)
 	if s.measuring.count == firstSamples {
 		s.latency = *s.measuring
-		s.start(now)
+		s.startLocked(now)
 	}
 }
 
@@ -256,18 +277,19 @@ func (s *Shedder) Recover(now time.Duration) {
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	s.start(now)
+	s.startLocked(now)
 	s.behind.Store(false)
 	s.limit.ramping, s.limit.rampSince, s.keepingUp = true, now, true
 }
 
-func (s *Shedder) start(now time.Duration) {
+func (s *Shedder) startLocked(now time.Duration) {
 	s.limit = limit{value: 1, inFlight: s.limit.inFlight, lowered: now}
 	s.since, s.lastShed, s.keepingUp, s.measuring = now, now, false, nil
+	s.lastCall.Store(int64(now))
 	s.limiting.Store(true)
 }
 
-func (s *Shedder) fallBehind() {
+func (s *Shedder) fallBehindLocked() {
 	s.behind.Store(true)
 	if s.alert != nil {
 		close(s.alert)
@@ -275,7 +297,7 @@ func (s *Shedder) fallBehind() {
 	}
 }
 
-func (s *Shedder) stop() {
+func (s *Shedder) stopLocked() {
 	s.suspicion, s.measuring, s.cuts = suspicion{}, nil, 0
 	s.limiting.Store(false)
 	s.behind.Store(false)

@@ -65,9 +65,9 @@ type Call struct {
 	// Interrupted means that the error is the context's own. A client may wrap
 	// that in a status, which is then no word of the backend's.
 	Interrupted bool
-	// OlderWaiting means that a call which began earlier is still waiting, so the
-	// backend may yet prove slow rather than down.
-	OlderWaiting bool
+	// Inconclusive means that despite a timeout the backend may be slow rather than
+	// down, as when a call that began earlier is still waiting.
+	Inconclusive bool
 	// KeyBroken means that this key keeps failing while others are answered.
 	KeyBroken bool
 
@@ -132,7 +132,7 @@ func judgeEnding(c *Call) Verdict {
 		return Verdict{Reason: ReasonSlow, FallBack: true, Effect: Keep}
 	}
 	v := Verdict{Reason: ReasonTimeout, FallBack: true, Effect: Keep}
-	if !c.OlderWaiting {
+	if !c.Inconclusive {
 		v.Health, v.Kind = Failure, classify.KindTimeout
 	}
 	return v

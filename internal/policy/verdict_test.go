@@ -16,7 +16,9 @@ func TestJudge(t *testing.T) {
 		throttled = classify.Finding{Outcome: classify.Throttled}
 		network   = classify.Finding{Outcome: classify.Outage, Kind: classify.KindNetwork}
 	)
-	answer := func(r Reason, e Effect) Verdict { return Verdict{Reason: r, Answered: true, Health: Success, Effect: e} }
+	answer := func(r Reason, e Effect) Verdict {
+		return Verdict{Reason: r, Answered: true, Health: Success, Effect: e}
+	}
 	failure := func(r Reason, kind string) Verdict {
 		return Verdict{Reason: r, FallBack: true, Health: Failure, Effect: Keep, Kind: kind}
 	}
@@ -43,7 +45,7 @@ func TestJudge(t *testing.T) {
 		"unknown, on one key":      {Call{KeyBroken: true}, Verdict{Reason: ReasonRejected, Answered: true, Effect: Keep}},
 		"in disguise":              {Call{Finding: network, Disguise: ReasonFalseSuccess}, failure(ReasonFalseSuccess, "network")},
 		"timeout":                  {Call{Finding: network, Ending: Timeout}, failure(ReasonTimeout, "timeout")},
-		"timeout behind another":   {Call{Ending: Timeout, OlderWaiting: true}, uncounted(ReasonTimeout, true)},
+		"timeout behind another":   {Call{Ending: Timeout, Inconclusive: true}, uncounted(ReasonTimeout, true)},
 		"haste":                    {Call{Finding: network, Ending: Haste}, uncounted(ReasonTimeout, false)},
 		"cancelled":                {Call{Finding: network, Ending: Canceled}, uncounted(ReasonCanceled, false)},
 		"shed":                     {Call{Ending: Shed}, uncounted(ReasonShed, true)},
