@@ -48,6 +48,9 @@ var goals = []goal{
 	{row: "Batch of 100", pkg: "callbench", bench: "Batch", peers: []string{"singles"}, ratio: 2},
 	{row: "A day from ten years", pkg: "callbench", bench: "Interval", peers: []string{"month"}, ratio: 0.5},
 	{row: "Ten times the work, per unit", pkg: "callbench", bench: "Scale", peers: []string{"tenth"}},
+	{row: "PostgreSQL, distinct saves", pkg: "storebench", bench: "PostgresSaves", peers: []string{"pgx", "pgx32"}, ratio: 3},
+	{row: "PostgreSQL, reads by 128 callers", pkg: "storebench", bench: "PostgresReads", peers: []string{"pgx", "pgx32"}, ratio: 2},
+	{row: "PostgreSQL, a lone read", pkg: "storebench", bench: "PostgresLoneRead", peers: []string{"pgx"}, ratio: 1 / 1.1},
 	{row: "Observer, unsampled", pkg: "otelbench", bench: "Unsampled", ours: "observer_traces", peers: []string{"bare_call_and_backend_spans"}, ratio: 1 / 1.5},
 }
 

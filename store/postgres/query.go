@@ -107,7 +107,8 @@ func (s *Store) batch(ctx context.Context, conn *pgx.Conn, st *statement, args [
 	values := make([][]byte, len(args))
 	for i, arg := range args {
 		var err error
-		if values[i], err = conn.TypeMap().Encode(st.types[i], pgtype.BinaryFormatCode, arg, []byte{}); err != nil {
+		values[i], err = conn.TypeMap().Encode(st.types[i], pgtype.BinaryFormatCode, arg, make([]byte, 0, encodedSize(arg)))
+		if err != nil {
 			return nil, errors.New("a value does not fit its type") // the driver's error would quote it
 		}
 	}
@@ -138,6 +139,19 @@ func (s *Store) batch(ctx context.Context, conn *pgx.Conn, st *statement, args [
 		}
 	}
 	return batch, nil
+}
+
+// encodedSize is room enough for an array of blobs, whose buffer would otherwise
+// be copied many times as it grew.
+func encodedSize(arg any) (size int) {
+	const header, length = 20, 4
+	if array, ok := arg.(blobs); ok {
+		size = header + length*len(array)
+		for _, blob := range array {
+			size += len(blob)
+		}
+	}
+	return size
 }
 
 // runScript runs statements that have no parameters, and are safe to repeat, as one change.
