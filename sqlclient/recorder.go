@@ -1,0 +1,209 @@
+package sqlclient
+
+import (
+	"database/sql/driver"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/lastgood/lastgood/middleware"
+)
+
+const (
+	// maxHoldTime is how long after the first row the rows are held back. A result
+	// that is still arriving then is passed on, and saved once the caller has read it.
+	maxHoldTime = time.Second
+	// maxHeldBytes bounds the results that one connector is recording at once.
+	maxHeldBytes = 64 << 20
+	// checkBytes is how much is recorded between looks at those two limits.
+	checkBytes = 4 << 10
+	// minValueBytes is the least that a value counts for, since even a NULL that is
+	// held back takes memory.
+	minValueBytes = 4
+)
+
+var (
+	skipTooLarge = &middleware.Skip{
+		Reason: "result_too_large", Advice: "select fewer rows, or raise Options.MaxResultBytes",
+	}
+	skipBadValue = &middleware.Skip{
+		Reason: middleware.SkipBadValue, Advice: "the driver returned a type of its own; cast that column to text",
+	}
+	skipMemoryFull = &middleware.Skip{
+		Reason: "memory_full", Advice: "64 MiB of results are being read at once; limit the pool with SetMaxOpenConns",
+	}
+)
+
+// A recorder reads a driver's rows, and encodes them as it goes.
+type recorder struct {
+	connector *Connector
+	rows      driver.Rows
+	stmt      driver.Stmt // prepared for these rows alone, or nil
+	result    result
+
+	recording bool
+	skip      *middleware.Skip // why it stopped recording, if that is a loss
+	values    int              // how many were recorded
+	reserved  int              // its share of connector.heldBytes
+	atSetEnd  bool
+	complete  bool // it has read the end of the last set
+}
+
+func (r *recorder) start() {
+	r.result.Sets = append(r.result.Sets, resultSet{Columns: describe(r.rows)})
+	r.atSetEnd = false
+}
+
+func (r *recorder) current() *resultSet { return &r.result.Sets[len(r.result.Sets)-1] }
+
+// next is driver.Rows.Next.
+func (r *recorder) next(dest []driver.Value) error {
+	if r.atSetEnd {
+		return io.EOF
+	}
+	err := r.rows.Next(dest)
+	if isEOF(err) {
+		r.atSetEnd, r.complete = true, !r.hasNextSet()
+	}
+	if err != nil {
+		return err
+	}
+	r.current().Rows++
+	if r.recording {
+		r.skip = r.record(dest)
+		r.recording = r.skip == nil
+	}
+	return nil
+}
+
+// isEOF compares as database/sql does: an error that wraps io.EOF is a lost connection.
+func isEOF(err error) bool { return err == io.EOF } //nolint:errorlint // see above
+
+func (r *recorder) record(row []driver.Value) *middleware.Skip {
+	limit, data := r.connector.maxResultBytes, r.result.Data
+	for _, value := range row {
+		if len(data)+byteLength(value) > limit {
+			return skipTooLarge
+		}
+		var ok bool
+		if data, ok = appendValue(data, value); !ok {
+			return skipBadValue
+		}
+	}
+	r.result.Data = data
+	r.values += max(len(row), 1)
+	size := max(len(data), r.values*minValueBytes)
+	if size > limit {
+		return skipTooLarge
+	}
+	if more := size - r.reserved; more >= checkBytes {
+		r.reserved = size
+		if r.connector.heldBytes.Add(int64(more)) > maxHeldBytes {
+			return skipMemoryFull
+		}
+	}
+	return nil
+}
+
+func byteLength(value driver.Value) int {
+	switch v := value.(type) {
+	case string:
+		return len(v)
+	case []byte:
+		return len(v)
+	}
+	return 0
+}
+
+func (r *recorder) hasNextSet() bool {
+	sets, ok := r.rows.(driver.RowsNextResultSet)
+	return ok && !r.complete && sets.HasNextResultSet()
+}
+
+// nextSet is driver.RowsNextResultSet.NextResultSet.
+func (r *recorder) nextSet() error {
+	sets, ok := r.rows.(driver.RowsNextResultSet)
+	if !ok || r.complete {
+		return io.EOF
+	}
+	r.recording = r.recording && r.atSetEnd // or else the caller skips rows
+	if err := sets.NextResultSet(); err != nil {
+		r.complete = isEOF(err)
+		return err
+	}
+	r.start()
+	return nil
+}
+
+// hold reads rows ahead of the caller, until they end, fail, or reach a limit. It
+// appends their values to held.
+func (r *recorder) hold(held []driver.Value) ([]driver.Value, error) {
+	var blobs arena
+	var began time.Time
+	var checked int
+	for r.recording && !r.complete {
+		width := len(r.current().Columns)
+		held = slices.Grow(held, width)
+		row := held[len(held) : len(held)+width]
+		err := r.next(row)
+		if err != nil {
+			clear(row)
+			if isEOF(err) {
+				err = r.nextSet()
+			}
+			if err != nil && !isEOF(err) {
+				return held, err
+			}
+			continue
+		}
+		held = held[:len(held)+width]
+		if !r.recording {
+			break // the driver's buffers last until it is asked for the next row
+		}
+		blobs.copyInto(row)
+		if began.IsZero() {
+			began, checked = time.Now(), r.reserved
+		} else if checked != r.reserved {
+			checked = r.reserved
+			if time.Since(began) > maxHoldTime {
+				break
+			}
+		}
+	}
+	return held, nil
+}
+
+// close closes the driver's rows. It may be repeated.
+func (r *recorder) close() error {
+	if r.rows == nil {
+		return nil
+	}
+	err := r.rows.Close()
+	if r.stmt != nil {
+		_ = r.stmt.Close() // as in database/sql: it has no bearing on the rows
+	}
+	r.rows, r.stmt = nil, nil
+	return err
+}
+
+// An arena copies a driver's []byte values, which it may overwrite with the next
+// row, in a few allocations. They are never reused, since a Scanner may keep them.
+type arena struct {
+	free  []byte
+	chunk int
+}
+
+func (a *arena) copyInto(row []driver.Value) {
+	for i, value := range row {
+		b, ok := value.([]byte)
+		if !ok || b == nil {
+			continue
+		}
+		if a.free == nil || len(b) > len(a.free) {
+			a.chunk = min(max(2*a.chunk, 128), 32<<10)
+			a.free = make([]byte, max(a.chunk, len(b)))
+		}
+		n := copy(a.free, b)
+		row[i], a.free = a.free[:n:n], a.free[n:]
+	}
+}
