@@ -31,7 +31,13 @@ require (
 	modernc.org/sqlite v1.63.0
 )
 
-require github.com/klauspost/compress v1.18.7
+require (
+	github.com/klauspost/compress v1.18.7
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260526163538-3dc84a4a5aaa
+	google.golang.org/grpc v1.83.2
+)
+
+require golang.org/x/net v0.61.0 // indirect
 
 require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect

@@ -220,6 +220,8 @@ func TestPerUserMaxAgeAndForget(t *testing.T) {
 		testrig.Check(t, f.connector.Forget(bob, "SELECT ?", sql.Named("id", 1)))
 		f.want("error", f, "SELECT ?", sql.Named("id", 1))
 		f.want("bob stored", f, "SELECT 2")
+		testrig.Check(t, f.connector.ForgetUser(bob))
+		f.want("error", f, "SELECT 2")
 		f.ctx = alice
 		f.want("alice stored", f, "SELECT ?", sql.Named("id", 1))
 		f.ctx = middleware.WithMaxAge(alice, time.Minute)

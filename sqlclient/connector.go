@@ -116,6 +116,10 @@ func (c *Connector) Forget(ctx context.Context, query string, args ...any) error
 	return c.adapter.Forget(ctx, &middleware.Request[struct{}]{Resource: resource, Variant: new(session).appendKey(nil)})
 }
 
+// ForgetUser deletes all the stored rows of the user in ctx. The scope must be
+// PerUser.
+func (c *Connector) ForgetUser(ctx context.Context) error { return c.method.ForgetUser(ctx) }
+
 type readKey struct{}
 
 // Read returns a context whose queries are protected. Transactions, and statements

@@ -28,7 +28,7 @@ func (e Encoding) Format(t reflect.Type) *codec.Format {
 	if !ok {
 		return nil
 	}
-	d := describer{optional: e.Optional, seen: map[protoreflect.FullName]*codec.Description{}, open: map[protoreflect.FullName]bool{}}
+	d := e.describer()
 	description := d.message(message.ProtoReflect().Descriptor())
 	return &codec.Format{
 		Description: *description,

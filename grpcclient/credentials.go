@@ -1,0 +1,150 @@
+package grpcclient
+
+import (
+	"context"
+	"net/url"
+	"reflect"
+	"runtime"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+)
+
+// Per-RPC credentials are turned into metadata beneath every interceptor. Those
+// given as a call option are asked early, for the key. Those given at dial time
+// cannot be reached, so under Shared they must prove to be one identity: the same
+// for each call, and for each connection to the target.
+
+// askCredentials returns the metadata that the call's credentials will add. There
+// is no connection yet, so they are told what is likely, and the probe checks what
+// they say on the real one.
+func (c *call) askCredentials() (metadata.MD, error) {
+	info := credentials.RequestInfo{Method: c.method, AuthInfo: credentials.TLSInfo{
+		CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity},
+	}}
+	service := c.method[:max(0, strings.LastIndexByte(c.method, '/'))]
+	audience := "https://" + strings.TrimSuffix(c.authority(), ":443") + service
+	values, err := c.options.credentials.GetRequestMetadata(credentials.NewContextWithRequestInfo(c.ctx, info), audience)
+	return metadata.New(values), err
+}
+
+// authority returns the server's name, unless a dial option or a resolver overrides it.
+func (c *call) authority() string {
+	if c.options.authority != "" || c.cc == nil {
+		return c.options.authority
+	}
+	u, err := url.Parse(c.cc.CanonicalTarget())
+	if err != nil {
+		return ""
+	}
+	return strings.TrimPrefix(u.Path, "/")
+}
+
+// dialCredentialsField is where a ClientConn keeps the list from
+// grpc.WithPerRPCCredentials. gRPC has no accessor for it. It is nil if a release
+// of gRPC has moved the field, which leaves the check of each call.
+var dialCredentialsField = func() (index []int) {
+	t := reflect.TypeFor[grpc.ClientConn]()
+	for _, name := range []string{"dopts", "copts", "PerRPCCredentials"} {
+		if t.Kind() != reflect.Struct {
+			return nil
+		}
+		field, ok := t.FieldByName(name)
+		if !ok {
+			return nil
+		}
+		t, index = field.Type, append(index, field.Index...)
+	}
+	if t != reflect.TypeFor[[]credentials.PerRPCCredentials]() {
+		return nil
+	}
+	return index
+}()
+
+// dialCredentials returns a slice whose elements can be compared, but not called.
+func dialCredentials(cc *grpc.ClientConn) (list reflect.Value, ok bool) {
+	if cc == nil || dialCredentialsField == nil {
+		return list, false
+	}
+	list = reflect.ValueOf(cc).Elem().FieldByIndex(dialCredentialsField)
+	return list, list.Len() > 0
+}
+
+// checkIdentity notes if connections to the target have different dial-time credentials.
+func (t *target) checkIdentity(list reflect.Value) {
+	first := t.firstCredentials.Load()
+	if first == nil {
+		t.firstCredentials.CompareAndSwap(nil, new(list))
+		first = t.firstCredentials.Load()
+	}
+	if first.Pointer() == list.Pointer() {
+		return
+	}
+	same := first.Len() == list.Len()
+	for i := 0; same && i < list.Len(); i++ {
+		same = list.Index(i).Comparable() && first.Index(i).Comparable() && list.Index(i).Equal(first.Index(i))
+	}
+	if !same {
+		t.hasIdentities.Store(true)
+	}
+}
+
+// A watchedContext notices dial-time credentials that look into the call's context,
+// as they must if they are to differ by caller.
+type watchedContext struct {
+	context.Context
+	probe *probe
+}
+
+func (w *watchedContext) Value(key any) any {
+	if !w.probe.ran.Load() && mayNameCaller(key) && calledByCredentials() {
+		w.probe.unkeyed.Store(skipDialCredentials)
+	}
+	return w.Context.Value(key)
+}
+
+// mayNameCaller is false for the keys that gRPC and package context look up on
+// every call. Of gRPC's, only the incoming metadata is not in the key already.
+func mayNameCaller(key any) bool {
+	if key == cancelKey {
+		return false
+	}
+	t := reflect.TypeOf(key)
+	return t == nil || !strings.HasPrefix(t.PkgPath(), "google.golang.org/grpc") || strings.Contains(t.Name(), "Incoming")
+}
+
+// cancelKey is what package context looks up to find a parent to be cancelled with.
+var cancelKey = func() any {
+	done, cancel := context.WithCancel(context.Background())
+	cancel()
+	spy := &keySpy{Context: done}
+	_ = context.Cause(spy)
+	return spy.key
+}()
+
+type keySpy struct {
+	context.Context
+	key any
+}
+
+func (s *keySpy) Value(key any) any {
+	s.key = key
+	return nil
+}
+
+func calledByCredentials() bool {
+	var callers [48]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for {
+		frame, more := frames.Next()
+		if strings.HasSuffix(frame.Function, ".GetRequestMetadata") {
+			return true
+		}
+		// Further up is the caller, who may be the credentials of another client.
+		if !more || strings.HasSuffix(frame.Function, "grpcclient.(*call).Fetch") {
+			return false
+		}
+	}
+}
