@@ -94,6 +94,12 @@ func (t *Transport) passOther(req *http.Request, reason string) (*http.Response,
 		return resp, err
 	}
 	t.invalidate(req, t.keyer.appendResource(nil, http.MethodGet, target.host, &target.url, nil))
+	if strings.Contains(target.url.RawQuery, "x-id=") {
+		// The AWS SDK names its operation in the query, so S3 reads an object at another URL than it writes it.
+		object := target.url
+		object.RawQuery = "x-id=GetObject"
+		t.invalidate(req, t.keyer.appendResource(nil, http.MethodGet, target.host, &object, nil))
+	}
 	for _, name := range [...]string{"Location", "Content-Location"} {
 		reference := first(resp.Header, name)
 		if reference == "" {

@@ -1,0 +1,136 @@
+package sdkclients
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/lastgood/lastgood/httpclient"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
+	"github.com/lastgood/lastgood/middleware"
+)
+
+// awsConfig has made-up keys, and the SDK's own retries without their waits.
+func awsConfig(url, keyID string, transport http.RoundTripper) aws.Config {
+	return aws.Config{
+		BaseEndpoint: &url, Region: "eu-west-1", HTTPClient: &http.Client{Transport: transport},
+		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: keyID, SecretAccessKey: "none"}, nil
+		}),
+		Retryer: func() aws.Retryer {
+			return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff = time.Millisecond })
+		},
+	}
+}
+
+func s3Client(url, keyID string, transport http.RoundTripper) *s3.Client {
+	return s3.NewFromConfig(awsConfig(url, keyID, transport), func(o *s3.Options) { o.UsePathStyle = true })
+}
+
+func getObject(client *s3.Client) read {
+	return func(ctx context.Context) (string, error) {
+		out, err := client.GetObject(ctx, &s3.GetObjectInput{Bucket: new("b"), Key: new("k")})
+		if err != nil {
+			return "", err
+		}
+		defer out.Body.Close()
+		body, err := io.ReadAll(out.Body)
+		return fmt.Sprintf("%s %s %s", body, out.Metadata["owner"], aws.ToString(out.VersionId)), err
+	}
+}
+
+var object = respond(http.StatusOK, "123456789", "Content-Type", "application/pdf", "X-Amz-Meta-Owner", "ann",
+	"X-Amz-Version-Id", "v1", "X-Amz-Checksum-Crc32", "y/Q5Jg==")
+
+func TestS3(t *testing.T) {
+	s := newService(t, object)
+	cache, _ := newCache(t)
+	transport, err := httpclient.New(cache, "s3", middleware.Shared(), nil, &httpclient.Options{IgnoreSignatures: true})
+	testrig.Check(t, err)
+	get := getObject(s3Client(s.URL, "ANN", transport))
+	get.want(t, "123456789 ann v1", false)
+
+	time.Sleep(1100 * time.Millisecond) // the signature changes each second
+	s.handle(respond(http.StatusServiceUnavailable, ""))
+	get.want(t, "123456789 ann v1", true)
+	getObject(s3Client(s.URL, "BOB", transport)).wantError(t)
+
+	s.handle(object)
+	get.survivesOutages(t, s, "123456789 ann v1")
+}
+
+func TestS3PerUserNeedsNoOptionAndADeleteIsSeen(t *testing.T) {
+	s := newService(t, object)
+	cache, _ := newCache(t)
+	scope := middleware.PerUser(func(context.Context) string { return "reports" })
+	transport := testrig.Must(httpclient.New(cache, "s3", scope, nil, nil))
+	getObject(s3Client(s.URL, "OLD", transport)).want(t, "123456789 ann v1", false)
+
+	s.handle(respond(http.StatusServiceUnavailable, ""))
+	rotated := s3Client(s.URL, "NEW", transport)
+	getObject(rotated).want(t, "123456789 ann v1", true)
+
+	s.handle(respond(http.StatusNoContent, ""))
+	testrig.Must(rotated.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: new("b"), Key: new("k")}))
+	s.Close()
+	getObject(rotated).wantError(t)
+}
+
+func TestS3WithNoOptionSaysWhatToSet(t *testing.T) {
+	s := newService(t, object)
+	cache, log := newCache(t)
+	transport := testrig.Must(httpclient.New(cache, "s3", middleware.Shared(), nil, nil))
+	getObject(s3Client(s.URL, "ANN", transport)).want(t, "123456789 ann v1", false)
+	if text := log.String(); !strings.Contains(text, "IgnoreSignatures") || strings.Contains(text, "Authorization") {
+		t.Errorf("the log says: %s", text)
+	}
+}
+
+func TestDynamoDB(t *testing.T) {
+	dynamo := func(status int, body string) http.HandlerFunc {
+		return respond(status, body, "Content-Type", "application/x-amz-json-1.0",
+			"X-Amz-Crc32", fmt.Sprint(crc32.ChecksumIEEE([]byte(body))))
+	}
+	item := dynamo(http.StatusOK, `{"Item":{"balance":{"N":"100"}}}`)
+	s := newService(t, item)
+	cache, _ := newCache(t)
+	transport, err := httpclient.New(cache, "dynamodb", middleware.Shared(), nil, &httpclient.Options{
+		IgnoreSignatures: true,
+		IsRead:           func(r *http.Request) bool { return strings.HasSuffix(r.Header.Get("X-Amz-Target"), ".GetItem") },
+	})
+	testrig.Check(t, err)
+	client := dynamodb.NewFromConfig(awsConfig(s.URL, "ANN", transport))
+	key := map[string]types.AttributeValue{"id": &types.AttributeValueMemberS{Value: "1"}}
+	var get read = func(ctx context.Context) (string, error) {
+		out, err := client.GetItem(ctx, &dynamodb.GetItemInput{TableName: new("accounts"), Key: key})
+		if err != nil {
+			return "", err
+		}
+		return out.Item["balance"].(*types.AttributeValueMemberN).Value, nil
+	}
+	get.want(t, "100", false)
+	s.handle(dynamo(http.StatusBadRequest, `{"__type":"com.amazonaws.dynamodb.v20120810#ProvisionedThroughputExceededException"}`))
+	get.want(t, "100", true)
+	s.handle(dynamo(http.StatusBadRequest, `{"__type":"com.amazonaws.dynamodb.v20120810#ResourceNotFoundException"}`))
+	get.wantError(t)
+	s.handle(respond(http.StatusServiceUnavailable, ""))
+	get.wantError(t)
+
+	s.handle(item)
+	testrig.Must(client.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: new("accounts"), Item: key}))
+	if got := cache.Stats().Methods["dynamodb"].PassedThrough; got[httpclient.PassPost] != 1 {
+		t.Errorf("passed through: %v", got)
+	}
+	get.survivesOutages(t, s, "100")
+}
