@@ -44,11 +44,8 @@ var failedLogin = regexp.MustCompile(`(?i)authentication failed|SQLSTATE 28P01`)
 // explain turns an error of the driver into one of the contract, with its fix. It
 // keeps only text, since the driver's errors hold the password and rows' keys.
 func (s *Store) explain(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return fmt.Errorf("postgres: %w", ctx.Err())
-	}
-	if s.life.Err() != nil {
-		return storeutil.ErrClosed
+	if reason := s.usable(ctx); reason != nil {
+		return fmt.Errorf("postgres: %w", reason)
 	}
 	if failure, ok := errors.AsType[*pgconn.ConnectError](err); ok {
 		return fmt.Errorf("postgres: cannot connect to %s:%d: %s", failure.Config.Host, failure.Config.Port, explainConnect(failure))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/lastgood/lastgood/store"
@@ -44,7 +45,7 @@ func (s *Store) maintain(logger *slog.Logger) {
 	defer close(s.swept)
 	storeutil.Sweep(s.life, sweepEvery, s.sweep, func(err error) {
 		cmp.Or(logger, slog.Default()).Warn("lastgood: cannot remove expired answers; will keep trying",
-			"schema", s.schema, "error", err)
+			"schema", strings.Trim(s.schema, `"`), "error", err)
 	})
 }
 

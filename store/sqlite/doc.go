@@ -2,7 +2,7 @@
 //
 // The file is private to its owner, and processes on one machine can share it.
 // It must lie on a local disk, since SQLite's write-ahead log needs shared
-// memory. It holds the same bytes and the same schema as Cassandra would, and
+// memory. It holds the same bytes and the same schema as the other stores, and
 // refuses the same schema steps.
 //
 // A write is synced to disk before it is acknowledged. Deleted and expired

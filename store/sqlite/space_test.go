@@ -1,11 +1,16 @@
 package sqlite
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/lastgood/lastgood/internal/testing/testrig"
@@ -140,4 +145,25 @@ func TestCellsOfAnySizeResolveByStamp(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestBytesThatADeadProcessDeletedLeaveTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path, secret := newPath(t), []byte("<private>")
+		s := openWithTable(t, path)
+		write(t, s, put(0, 1, secret))
+		write(t, s, erasePartition(0, 2))
+		// A copy of an open store's files is what kill -9 leaves.
+		left := t.TempDir()
+		testrig.Check(t, os.CopyFS(left, os.DirFS(filepath.Dir(path))))
+		onDisk := func() bool {
+			return bytes.Contains(bytes.Join(slices.Collect(maps.Values(contents(t, left))), nil), secret)
+		}
+		mustOpen(t, filepath.Join(left, filepath.Base(path)))
+		before := onDisk()
+		time.Sleep(sweepEvery + time.Second)
+		if after := onDisk(); !before || after {
+			t.Errorf("the deleted bytes are on disk at the start: %t, and after a sweep: %t", before, after)
+		}
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/lastgood/lastgood/store"
@@ -21,7 +22,12 @@ const (
 
 // maintain removes what is due until the store is closed.
 func (s *Store) maintain(logger *slog.Logger) {
-	round := func(ctx context.Context) error { return errors.Join(s.sweep(ctx, s.now()), s.scrub(ctx)) }
+	// A process that died after a delete has left the deleted bytes in the log.
+	distrustLog := sync.OnceFunc(func() { s.erased.Store(true) })
+	round := func(ctx context.Context) error {
+		distrustLog()
+		return errors.Join(s.sweep(ctx, s.now()), s.scrub(ctx))
+	}
 	storeutil.Sweep(s.life, sweepEvery, round, func(err error) {
 		cmp.Or(logger, slog.Default()).Warn("lastgood: cannot remove expired answers; will keep trying",
 			"path", s.path, "error", err)
