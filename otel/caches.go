@@ -15,8 +15,9 @@ import (
 
 // caches has the metrics that are read from each cache's Stats at collection.
 type caches struct {
-	writes, unusable                            metric.Int64ObservableCounter
-	state, queueSize, queueLength, memorySize   metric.Int64ObservableUpDownCounter
+	writes, unusable, passedThrough             metric.Int64ObservableCounter
+	state, shedding                             metric.Int64ObservableUpDownCounter
+	queueSize, queueLength, memorySize          metric.Int64ObservableUpDownCounter
 	readiness, readinessAge, readinessCallCount metric.Float64ObservableGauge
 
 	mu   sync.Mutex
@@ -46,19 +47,18 @@ func newCaches(meter metric.Meter) (*caches, error) {
 		all, errs = append(all, i), append(errs, err)
 		return i
 	}
-	c := &caches{
-		writes:             counter("lastgood.writes", "{write}", "Writes and deletes, by what came of them."),
-		unusable:           counter("lastgood.unusable", "{answer}", "Stored answers that could not be served."),
-		state:              level("lastgood.breaker.state", "{breaker}", "1 for the state that a method's breaker is in, and 0 for the others."),
-		queueSize:          level("lastgood.queue.size", "By", "The size of the writes that wait for the store."),
-		queueLength:        level("lastgood.queue.length", "{write}", "The number of writes that wait for the store."),
-		memorySize:         level("lastgood.memory.size", "By", "The size of the LRU tier."),
-		readiness:          gauge("lastgood.readiness", "1", "The share of recent calls that had a stored answer to fall back on."),
-		readinessAge:       gauge("lastgood.readiness.age", "s", "How old those stored answers were."),
-		readinessCallCount: gauge("lastgood.readiness.calls", "{call}", "About how many calls lastgood.readiness stands for."),
-		open:               map[*func() middleware.Stats]struct{}{},
-		closed:             counts{},
-	}
+	c := &caches{open: map[*func() middleware.Stats]struct{}{}, closed: counts{}}
+	c.writes = counter("lastgood.writes", "{write}", "Writes and deletes, by what came of them.")
+	c.unusable = counter("lastgood.unusable", "{answer}", "Stored answers that could not be served.")
+	c.passedThrough = counter("lastgood.passed_through", "{request}", "Requests that went to the backend unprotected.")
+	c.state = level("lastgood.breaker.state", "{breaker}", "1 for the state that a breaker is in, and 0 for the others.")
+	c.shedding = level("lastgood.shedding", "{method}", "1 while a method's backend is behind, and otherwise 0.")
+	c.queueSize = level("lastgood.queue.size", "By", "The size of the writes that wait for the store.")
+	c.queueLength = level("lastgood.queue.length", "{write}", "The number of writes that wait for the store.")
+	c.memorySize = level("lastgood.memory.size", "By", "The size of the LRU tier.")
+	c.readiness = gauge("lastgood.readiness", "1", "The share of recent calls that had a stored answer to fall back on.")
+	c.readinessAge = gauge("lastgood.readiness.age", "s", "How old those stored answers were.")
+	c.readinessCallCount = gauge("lastgood.readiness.calls", "{call}", "About how many calls the readiness stands for.")
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (c *caches) attach(stats func() middleware.Stats) (detach func()) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.open, &stats)
-		c.closed.add(stats())
+		c.count(c.closed, stats())
 	}
 }
 
@@ -84,7 +84,7 @@ func (c *caches) observe(_ context.Context, o metric.Observer) error {
 	total := maps.Clone(c.closed)
 	for stats := range c.open {
 		s := (*stats)()
-		total.add(s)
+		c.count(total, s)
 		// Several caches' observations of an UpDownCounter add up.
 		o.ObserveInt64(c.queueSize, s.QueueBytes)
 		o.ObserveInt64(c.queueLength, int64(s.QueuedWrites))
@@ -94,26 +94,24 @@ func (c *caches) observe(_ context.Context, o metric.Observer) error {
 		}
 	}
 	for key, n := range total {
-		instrument, attrs := c.unusable, []attribute.KeyValue{keyMethod.String(key.method)}
+		attrs := []attribute.KeyValue{keyMethod.String(key.method)}
 		if key.result != "" {
-			instrument, attrs = c.writes, append(attrs, keyResult.String(key.result))
+			attrs = append(attrs, keyResult.String(key.result))
 		}
 		if key.reason != "" {
 			attrs = append(attrs, keyReason.String(key.reason))
 		}
-		o.ObserveInt64(instrument, int64(n), metric.WithAttributes(attrs...))
+		o.ObserveInt64(*key.counter, int64(n), metric.WithAttributes(attrs...))
 	}
 	return nil
 }
 
 func (c *caches) observeMethod(o metric.Observer, method attribute.KeyValue, m middleware.MethodStats) {
-	for _, state := range []breaker.State{breaker.Closed, breaker.Open, breaker.HalfOpen, breaker.Forced, breaker.Reversed} {
-		var in int64
-		if state == m.State {
-			in = 1
-		}
-		o.ObserveInt64(c.state, in, metric.WithAttributes(method, keyState.String(state.String())))
+	for _, state := range states {
+		o.ObserveInt64(c.state, oneIf(state == m.State), metric.WithAttributes(method, keyState.String(state.String())))
 	}
+	o.ObserveInt64(c.shedding, oneIf(m.Shedding), metric.WithAttributes(method))
+
 	// An idle method has no readiness, rather than a zero that would page someone.
 	r := m.Readiness
 	if r.Samples == 0 {
@@ -127,21 +125,38 @@ func (c *caches) observeMethod(o metric.Observer, method attribute.KeyValue, m m
 	}
 }
 
-// counts holds the series of lastgood.writes and, with no result, of lastgood.unusable.
+var states = []breaker.State{breaker.Closed, breaker.Open, breaker.HalfOpen, breaker.Forced, breaker.Reversed}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// counts holds the value of each series of the counters.
 type counts map[countKey]uint64
 
-type countKey struct{ method, result, reason string }
+type countKey struct {
+	counter                *metric.Int64ObservableCounter // a pointer, since an SDK's own type may not be comparable
+	method, result, reason string
+}
 
-func (c counts) add(s middleware.Stats) {
+// count adds one cache's counters to total.
+func (c *caches) count(total counts, s middleware.Stats) {
 	for name, m := range s.Methods {
-		c[countKey{name, "written", ""}] += m.Written
-		c[countKey{name, "merged", ""}] += m.Merged
-		c[countKey{name, "retried", ""}] += m.Retried
+		total[countKey{&c.writes, name, "written", ""}] += m.Written
+		total[countKey{&c.writes, name, "deleted", ""}] += m.Deleted
+		total[countKey{&c.writes, name, "merged", ""}] += m.Merged
+		total[countKey{&c.writes, name, "retried", ""}] += m.Retried
 		for reason, n := range m.Skipped {
-			c[countKey{name, "skipped", reason}] += n
+			total[countKey{&c.writes, name, "skipped", reason}] += n
 		}
 		for reason, n := range m.Unusable {
-			c[countKey{name, "", reason}] += n
+			total[countKey{&c.unusable, name, "", reason}] += n
+		}
+		for reason, n := range m.PassedThrough {
+			total[countKey{&c.passedThrough, name, "", reason}] += n
 		}
 	}
 }

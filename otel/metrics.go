@@ -20,14 +20,18 @@ type instruments struct {
 func (in *instruments) init(meter metric.Meter, calls metric.Int64Callback) error {
 	var errs []error
 	seconds := func(name, description string, bounds []float64) metric.Float64Histogram {
-		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), metric.WithExplicitBucketBoundaries(bounds...))
+		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
+			metric.WithExplicitBucketBoundaries(bounds...))
 		errs = append(errs, err)
 		return h
 	}
 	const minute, hour, day = 60, 3600, 86400
 	// A fallback behind an open circuit takes microseconds.
 	latencies := []float64{0.0001, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10}
-	ages := []float64{1, 10, minute, 5 * minute, 15 * minute, hour, 6 * hour, day, 3 * day, 7 * day, 30 * day, 90 * day, 180 * day, 500 * day}
+	ages := []float64{
+		1, 10, minute, 5 * minute, 15 * minute, hour, 6 * hour,
+		day, 3 * day, 7 * day, 30 * day, 90 * day, 180 * day, 500 * day,
+	}
 
 	// Calls are counted here and read at collection, for a fraction of what the SDK's Add costs.
 	_, callsErr := meter.Int64ObservableCounter("lastgood.calls", metric.WithUnit("{call}"),
@@ -57,8 +61,11 @@ func (s *series) init(method string, origin middleware.Origin, reason middleware
 	s.duration = []metric.RecordOption{metric.WithAttributes(describe(method, origin, 0)...)}
 	s.age = []metric.RecordOption{metric.WithAttributes(keyMethod.String(method), keyReason.String(reason.String()))}
 	switch reason {
-	case middleware.ReasonOutage, middleware.ReasonTimeout, middleware.ReasonThrottled, middleware.ReasonOpen:
+	case middleware.ReasonOutage, middleware.ReasonTimeout, middleware.ReasonThrottled, middleware.ReasonOpen,
+		middleware.ReasonFalseSuccess, middleware.ReasonFalseNotFound:
 		s.watched = origin != middleware.Backend
+	case middleware.ReasonShed: // only calls with a stored answer are shed
+		s.watched = origin == middleware.Fallback
 	}
 }
 

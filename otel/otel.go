@@ -73,10 +73,12 @@ type observer struct {
 	methods     sync.Map // of a name to its *method
 }
 
+const lastReason = middleware.ReasonFalseNotFound
+
 // method holds what would otherwise be built on every call.
 type method struct {
 	callSpan, backendSpan string
-	series                [middleware.Fallback + 1][middleware.ReasonCanceled + 1]series
+	series                [middleware.Fallback + 1][lastReason + 1]series
 }
 
 func (o *observer) method(name string) *method {
