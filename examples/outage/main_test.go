@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/lastgood/lastgood/internal/testing/teststore"
+	"github.com/lastgood/lastgood/middleware"
 )
 
 func TestEveryRequestIsAnswered(t *testing.T) {
@@ -16,11 +17,14 @@ func TestEveryRequestIsAnswered(t *testing.T) {
 			t.Fatalf("%v\n%s", err, &out)
 		}
 		for _, want := range []string{
-			`backend is up +10/10 +10/10 +backend +- +closed`,
-			`backend killed +0/10 +10/10 +fallback +\S+s +open`,
-			`client restarted +0/10 +10/10 +fallback +\S+s +open`,
-			`without lastgood: 40 of 80`,
-			`with lastgood: +80 of 80`,
+			`backend is up +50/50 +\d+ ms +50/50 +\d+ ms +\d+ fresh`,
+			`maintenance page +0/50 +\d+ ms +50/50 .* false_success`,
+			`backend killed +0/50 +\d+ ms +50/50`,
+			`client restarted +0/50 +\d+ ms +50/50 .* open`,
+			`still up +100/100 +\d+ ms +100/100 .* fresh`,
+			`still slow +100/100 +\d{4} ms +100/100 +\d{1,3} ms .* shed`,
+			`without lastgood: 450 of 600`,
+			`with lastgood: +600 of 600`,
 		} {
 			if !regexp.MustCompile(want).MatchString(out.String()) {
 				t.Errorf("no line matches %q in:\n%s", want, &out)
@@ -33,5 +37,19 @@ func TestUnwritableStoreIsNamed(t *testing.T) {
 	store := filepath.Join(t.TempDir(), "missing", "lastgood.db")
 	if err := run(t.Context(), new(strings.Builder), store); err == nil || !strings.Contains(err.Error(), "missing") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestWrongAnswersAreCaught(t *testing.T) {
+	fallback := middleware.Result{Origin: middleware.Fallback}
+	for name, r := range map[string]reply{
+		"outdated":         {body: rate("USD", 1), result: fallback},
+		"another currency": {body: rate("GBP", 2), result: fallback},
+		"stale as fresh":   {body: rate("USD", 2), result: middleware.Result{Origin: middleware.Backend}},
+	} {
+		r.currency = "USD"
+		if d := (&demo{newest: map[string]int64{"USD": 2}}); d.check([]reply{r}, 3) == nil {
+			t.Errorf("%s: passed the check", name)
+		}
 	}
 }
