@@ -33,7 +33,7 @@ const (
 )
 
 func main() {
-	location := flag.String("store", "", "a file path or a store's URL (default: a temporary file)")
+	location := flag.String("store", "", "a file path, or a postgres:// or cassandra:// URL (default: a temporary file)")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "outage: unexpected argument %q: name the store with -store\n", flag.Arg(0))

@@ -63,8 +63,13 @@ func behindNginx(build func(setting) *scenario, whenGone string) func(*testing.T
 }
 
 // overloadedSockets adds to the goal for latency the longest time for which the machine kept this process waiting.
+// Without -wide, traffic and capacity are a fifth of the row's, so that a busy machine is not what is overloaded.
 func overloadedSockets(t *testing.T) {
-	sc := overload(standard)
+	s := standard
+	if !*wide {
+		s.rate, s.keys = s.rate/5, s.keys/5
+	}
+	sc := overload(s)
 	sc.phases = []phase{{realSpan, sc.phases[0].rate}}
 	var stall time.Duration
 	sc.script = func(r *run) {
