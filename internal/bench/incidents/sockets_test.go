@@ -16,13 +16,13 @@ import (
 	"github.com/lastgood/lastgood/store/sqlite"
 )
 
-// realSpan is the length of an incident in real time.
-const realSpan = 20 * time.Second
+// The lengths of the incidents in real time.
+const disguiseSpan, overloadSpan = 20 * time.Second, 40 * time.Second
 
 // TestSockets repeats rows 11, 12 and 16 in real time, over loopback and on the embedded store.
 func TestSockets(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it takes half a minute of real time")
+		t.Skip("it takes most of a minute of real time")
 	}
 	const maintenance = `add_header Cache-Control no-store; try_files /maintenance.html =500;`
 	var wg sync.WaitGroup // the rows mostly wait, so all run at once, whatever -parallel says
@@ -41,7 +41,7 @@ func TestSockets(t *testing.T) {
 func behindNginx(build func(setting) *scenario, whenGone string) func(*testing.T) {
 	return func(t *testing.T) {
 		sc := build(standard)
-		sc.phases, sc.script = []phase{{realSpan, sc.rate}}, nil
+		sc.phases, sc.script = []phase{{disguiseSpan, sc.rate}}, nil
 		goal := sc.figures(nil)[0].goal
 		sc.figures = func(cs calls) []figure {
 			return []figure{
@@ -70,11 +70,11 @@ func overloadedSockets(t *testing.T) {
 		s.rate, s.keys = s.rate/5, s.keys/5
 	}
 	sc := overload(s)
-	sc.phases = []phase{{realSpan, sc.phases[0].rate}}
+	sc.phases = []phase{{overloadSpan, sc.phases[0].rate}}
 	var stall time.Duration
 	sc.script = func(r *run) {
 		const tick = 10 * time.Millisecond
-		for last := r.now(); last < realSpan; last = r.now() {
+		for last := r.now(); last < overloadSpan; last = r.now() {
 			time.Sleep(tick)
 			stall = max(stall, r.now()-last-tick)
 		}
