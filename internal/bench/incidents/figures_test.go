@@ -27,12 +27,13 @@ func (cs calls) between(from, until time.Duration) calls {
 	return cs.where(func(c *call) bool { return !c.scripted && period{from, until}.has(c.start) })
 }
 
-func isStored(c *call) bool   { return c.stored }
-func isNew(c *call) bool      { return !c.stored }
-func isScripted(c *call) bool { return c.scripted }
-func isAnswered(c *call) bool { return c.answered }
-func isFresh(c *call) bool    { return c.fresh }
-func isReached(c *call) bool  { return c.reached }
+func isStored(c *call) bool     { return c.stored }
+func isNew(c *call) bool        { return !c.stored }
+func isScripted(c *call) bool   { return c.scripted }
+func isAnswered(c *call) bool   { return c.answered }
+func isAnswerable(c *call) bool { return c.answerable }
+func isFresh(c *call) bool      { return c.fresh }
+func isReached(c *call) bool    { return c.reached }
 
 // share is the percentage of the calls that match. Of no calls it is NaN.
 func (cs calls) share(match func(*call) bool) figure {

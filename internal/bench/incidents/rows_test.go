@@ -162,7 +162,7 @@ func flaky(share float64) func(setting) *scenario {
 		sc := s.failing(failWith(http.StatusServiceUnavailable), unlucky)
 		sc.figures = func(cs calls) []figure {
 			fresh := cs.between(0, s.span()).where(isNew)
-			goal := math.Min(80*(1-share), fresh.share(func(c *call) bool { return c.answerable }).value)
+			goal := math.Min(80*(1-share), fresh.share(isAnswerable).value)
 			return []figure{fresh.share(isAnswered).atLeast("new keys answered", goal), s.partlyStoredAnswered(cs)}
 		}
 		return sc

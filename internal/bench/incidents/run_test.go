@@ -27,6 +27,8 @@ type scenario struct {
 	script   func(*run) // more traffic, beside the phases
 	down     []period   // when the backend is down for everyone
 	figures  func(calls) []figure
+
+	storeHangs bool // its reads never return, from time zero
 }
 
 type phase struct {
@@ -92,6 +94,9 @@ func simulate(t *testing.T, sc *scenario, st stack) calls {
 		b := &backend{scenario: sc}
 		r := newRun(t, b, inProcess(b), st, func() store.Store { return data.Open() })
 		r.warm()
+		if sc.storeHangs {
+			time.AfterFunc(-b.now(), func() { data.Hang(memstore.Get, memstore.Scan) })
+		}
 		made = r.play()
 	})
 	return made

@@ -1,9 +1,17 @@
 package incidents
 
 import (
+	"runtime/debug"
 	"slices"
 	"testing"
 )
+
+func TestMain(m *testing.M) {
+	// Runs keep every call, so spend memory to save CPU.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(3 << 30)
+	m.Run()
+}
 
 // TestScoreboard runs each row through each adapter, and through the peers for comparison.
 func TestScoreboard(t *testing.T) {
@@ -14,11 +22,14 @@ func TestScoreboard(t *testing.T) {
 
 // TestMore runs the incidents that the published table leaves out.
 func TestMore(t *testing.T) {
-	stacks := []stack{funcStack, httpStack}
+	for _, row := range scriptedRows {
+		row.test(t, standard, adapters)
+	}
+	stacks := []stack{funcStack}
 	if *wide {
 		stacks = adapters
 	}
-	for _, row := range slices.Concat(moreRows, scriptedRows) {
+	for _, row := range slices.Concat(moreRows, edgeRows) {
 		row.test(t, standard, stacks)
 	}
 }

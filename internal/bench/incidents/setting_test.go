@@ -13,6 +13,7 @@ type setting struct {
 	keys      int             // asked once before the incident
 	newShare  float64         // of calls, that ask for a key that nobody has asked for
 	deadlines []time.Duration // each call takes one; zero is none, and a new key gets the first
+	length    time.Duration   // of the incident; zero leaves it to span
 	instances int             // processes, which share a store
 
 	closedLoop    bool // each caller waits for its answer before it asks again
@@ -42,6 +43,9 @@ func (s setting) settle() time.Duration { return 5*time.Second + s.lag() }
 // span is how long an incident lasts. It grows with the lag, so that the share of calls made before there is evidence
 // stays about the same. Heavy traffic gets a shorter one, to save CPU.
 func (s setting) span() time.Duration {
+	if s.length > 0 {
+		return s.length
+	}
 	if s.rate >= 1000 {
 		return 20*time.Second + 8*s.lag()
 	}

@@ -40,8 +40,10 @@ func TestSockets(t *testing.T) {
 // behindNginx kills the backend, so that nginx answers as whenGone says. Then it kills nginx, to see what was kept.
 func behindNginx(build func(setting) *scenario, whenGone string) func(*testing.T) {
 	return func(t *testing.T) {
-		sc := build(standard)
-		sc.phases, sc.script = []phase{{disguiseSpan, sc.rate}}, nil
+		s := standard
+		s.length = disguiseSpan
+		sc := build(s)
+		sc.script = nil
 		goal := sc.figures(nil)[0].goal
 		sc.figures = func(cs calls) []figure {
 			return []figure{
@@ -66,11 +68,12 @@ func behindNginx(build func(setting) *scenario, whenGone string) func(*testing.T
 // Without -wide, traffic and capacity are a fifth of the row's, so that a busy machine is not what is overloaded.
 func overloadedSockets(t *testing.T) {
 	s := standard
+	s.length = overloadSpan
 	if !*wide {
 		s.rate, s.keys = s.rate/5, s.keys/5
 	}
 	sc := overload(s)
-	sc.phases = []phase{{overloadSpan, sc.phases[0].rate}}
+	sc.phases = sc.phases[:1] // leave out the time afterwards
 	var stall time.Duration
 	sc.script = func(r *run) {
 		const tick = 10 * time.Millisecond
