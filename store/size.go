@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"context"
+	"encoding/binary"
+)
 
 // A Sizer is a [Store] that knows how much room it takes. Implementing it is optional.
 type Sizer interface {
@@ -19,7 +22,7 @@ type Size struct {
 }
 
 // An Evicter is a [Store] that makes room by dropping the cells with the lowest
-// stamps. It keeps every delete, every floor (see docs/format.md) and the
+// stamps. It keeps every delete, every floor (see [IsFloor]) and the
 // [Catalog]. Implementing it is optional.
 type Evicter interface {
 	// EvictedUpTo returns the highest stamp that may have been evicted, or zero.
@@ -27,3 +30,7 @@ type Evicter interface {
 	// of an evicted one.
 	EvictedUpTo(ctx context.Context) (int64, error)
 }
+
+// IsFloor reports whether a cell is no answer, but a delete that readers apply
+// themselves. It is an envelope of 37 bytes, with zeros in place of a layout.
+func IsFloor(cell []byte) bool { return len(cell) == 37 && binary.BigEndian.Uint64(cell[4:]) == 0 }

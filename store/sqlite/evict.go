@@ -29,6 +29,8 @@ const (
 	evictRows = 2048
 	// evictSamples is how many stamps stand for a table when the oldest are sought.
 	evictSamples = 4096
+	// isFloorSQL is [store.IsFloor].
+	isFloorSQL = `(length(cell) = 37 AND substr(cell, 5, 8) = zeroblob(8))`
 	// evictableSQL is true of the rows that hold an answer. ?1 starts the catalogue's keys.
 	evictableSQL = `(length(cell) > 0 AND substr(key, 1, 4) != ?1 AND NOT ` + isFloorSQL + `) IS TRUE`
 )

@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -129,17 +128,9 @@ func (s *Store) EvictedUpTo(ctx context.Context) (stamp int64, _ error) {
 	return stamp, err
 }
 
-// A floor is a delete that is stored as a cell: see docs/format.md. It is known
-// by its size, and by having no layout in bytes 5 to 12.
-const (
-	floorBytes = 37
-	isFloorSQL = `(length(cell) = 37 AND substr(cell, 5, 8) = zeroblob(8))`
-)
-
 // evictable reports whether c stores an answer. The limit holds back nothing else.
 func (c change) evictable() bool {
-	isFloor := len(c.Cell) == floorBytes && bytes.Equal(c.Cell[4:12], make([]byte, 8))
-	return c.Op == store.Put && c.Table != store.Catalog && !isFloor
+	return c.Op == store.Put && c.Table != store.Catalog && !store.IsFloor(c.Cell)
 }
 
 // cost is the most by which c can grow the file, where a page may be half empty.

@@ -47,6 +47,11 @@ func Run(ctx context.Context, s store.Store, methods []codec.Method, noDDL bool,
 		return r.refuse(state, plan)
 	}
 
+	return WithLock(ctx, s, func(lock store.Lock) error { return r.change(ctx, lock) })
+}
+
+// WithLock runs change with the right to change the schema.
+func WithLock(ctx context.Context, s store.Store, change func(store.Lock) error) error {
 	lock, err := s.Lock(ctx)
 	if err != nil {
 		return fmt.Errorf("lock the schema: %w", err)
@@ -56,7 +61,7 @@ func Run(ctx context.Context, s store.Store, methods []codec.Method, noDDL bool,
 		defer cancel()
 		_ = lock.Unlock(ctx) // the work is done or has failed already
 	}()
-	return r.change(ctx, lock)
+	return change(lock)
 }
 
 type run struct {

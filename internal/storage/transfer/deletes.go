@@ -1,0 +1,93 @@
+package transfer
+
+import (
+	"context"
+
+	"github.com/lastgood/lastgood/internal/storage/cell"
+	"github.com/lastgood/lastgood/store"
+)
+
+// An export does not always say all that has left the source. Cassandra lists no
+// deletes, and a full SQLite file may have taken a newer answer and evicted it
+// between two passes. So the destination's cells are then looked up in the source.
+// One that is not there may just be the destination's own, and must stay if it is.
+
+// needsCheck reports whether t's cells in the destination must be looked up in the source.
+func (c *copier) needsCheck(ctx context.Context, t *table) (bool, error) {
+	if t.empty {
+		return false, nil
+	}
+	if evicter, ok := c.from.(store.Evicter); ok && c.at.Wrote != 0 {
+		var upTo int64
+		err := c.retry(ctx, func(ctx context.Context) (err error) {
+			upTo, err = evicter.EvictedUpTo(ctx)
+			return err
+		})
+		if err != nil {
+			return false, err
+		}
+		if cell.Time(upTo) >= c.at.Covered.Add(-cell.MaxSkew) {
+			c.doubtUpTo = min(upTo, int64(c.at.Wrote.Add(cell.MaxSkew)))
+		}
+	}
+	_, probed := c.from.(store.DeleteProber)
+	return probed || c.doubtUpTo != 0, nil
+}
+
+// checkPart deletes from the destination what the source has deleted of the part that follows cursor.
+func (c *copier) checkPart(ctx context.Context, t *table, cursor []byte) ([]byte, error) {
+	part, next, err := c.export(ctx, c.to, t.Name, cursor)
+	if err != nil {
+		return nil, err
+	}
+	_, puts := splitPuts(part)
+	entries, err := c.get(ctx, c.from, t.Name, puts)
+	if err != nil {
+		return nil, err
+	}
+	var deletes, absent []store.Mutation
+	for i, m := range puts {
+		switch {
+		case entries[i].Cell != nil:
+			continue
+		case m.Stamp <= c.doubtUpTo && !store.IsFloor(m.Cell):
+			deletes = append(deletes, deleteOf(m))
+		default:
+			absent = append(absent, deleteOf(m))
+		}
+	}
+	confirmed, err := c.probe(ctx, t.Name, absent)
+	if err != nil {
+		return nil, err
+	}
+	deletes = append(deletes, confirmed...)
+	if err := c.write(ctx, deletes); err != nil {
+		return nil, err
+	}
+	c.progress.Checked += int64(len(puts))
+	c.progress.Deletes += int64(len(deletes))
+	return next, nil
+}
+
+// probe returns those of the deletes that the source has too.
+func (c *copier) probe(ctx context.Context, table string, deletes []store.Mutation) (confirmed []store.Mutation, _ error) {
+	prober, ok := c.from.(store.DeleteProber)
+	if !ok || len(deletes) == 0 {
+		return nil, nil
+	}
+	keys := make([]store.StampedKey, len(deletes))
+	for i, m := range deletes {
+		keys[i] = store.StampedKey{Key: m.Key, Stamp: m.Stamp}
+	}
+	var deleted []bool
+	err := c.retry(ctx, func(ctx context.Context) (err error) {
+		deleted, err = prober.Deleted(ctx, table, keys)
+		return err
+	})
+	for i := range deleted {
+		if deleted[i] {
+			confirmed = append(confirmed, deletes[i])
+		}
+	}
+	return confirmed, err
+}
