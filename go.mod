@@ -6,6 +6,7 @@ go 1.26.0
 // works and has no known serious vulnerability. .ci/newest tests the newest.
 require (
 	github.com/DataDog/sketches-go v1.4.7
+	github.com/dustin/go-humanize v1.1.0
 	github.com/felixge/httpsnoop v1.0.4
 	github.com/go-json-experiment/json v1.27.2
 	github.com/go-kit/kit v0.13.0
@@ -39,7 +40,6 @@ require (
 
 require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
-	github.com/dustin/go-humanize v1.1.0 // indirect
 	github.com/go-kit/log v0.2.0 // indirect
 	github.com/go-logfmt/logfmt v0.5.1 // indirect
 	github.com/go-logr/logr v1.4.3 // indirect

@@ -11,13 +11,16 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf16"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/lastgood/lastgood/codec"
-	"github.com/lastgood/lastgood/internal/storage/migrate"
 	"github.com/lastgood/lastgood/internal/storeurl"
 	"github.com/lastgood/lastgood/internal/termtext"
 	"github.com/lastgood/lastgood/middleware"
@@ -32,10 +35,17 @@ type storeFlags struct {
 	timeout  time.Duration
 	asJSON   bool
 	yes      bool
+
+	secrets, keys [][]byte
 }
 
 func (f *storeFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.location, "store", "", "the store's `PATH`, or postgres:// or cassandra:// URL (default $"+storeVariable+", which is the place for a URL with a password)")
+	cmd.Flags().StringVar(&f.location, "store", "", "the store's `PATH`, or postgres:// or cassandra:// URL "+
+		"(default $"+storeVariable+", which is the place for a URL with a password)")
+	f.addOutputTo(cmd)
+}
+
+func (f *storeFlags) addOutputTo(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&f.timeout, "timeout", 30*time.Second, "how long to wait for the store at each step")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 }
@@ -57,29 +67,38 @@ type connection struct {
 
 var urlWithPassword = regexp.MustCompile(`://[^:@]*:.*@|[?&](ssl)?password=`)
 
-// connect runs use with the store open.
-func (f *storeFlags) connect(cmd *cobra.Command, secrets [][]byte, use func(*connection) error) (err error) {
+// connect runs use with the store that the flag or the variable names.
+func (f *storeFlags) connect(cmd *cobra.Command, use func(*connection) error) error {
 	location := cmp.Or(f.location, os.Getenv(storeVariable))
 	switch {
 	case location == "" || cmd.Flags().Changed("store") && f.location == "":
-		return errors.New("name the store with --store PATH, postgres://user@host/database or cassandra://host:9042/keyspace, or set " + storeVariable)
+		return errors.New("name the store with --store PATH, postgres://user@host/database or " +
+			"cassandra://host:9042/keyspace, or set " + storeVariable)
 	case urlWithPassword.MatchString(f.location):
-		return errors.New("--store has a password, which other users of this machine can see; put the URL in " + storeVariable + " instead")
-	case f.timeout <= 0:
+		return errors.New("--store has a password, which other users of this machine can see; " +
+			"put the URL in " + storeVariable + " instead")
+	}
+	return f.open(cmd, location, use)
+}
+
+// open runs use with the store at location.
+func (f *storeFlags) open(cmd *cobra.Command, location string, use func(*connection) error) (err error) {
+	if f.timeout <= 0 {
 		return errors.New("--timeout must be positive, such as 30s")
 	}
 	c := &connection{storeFlags: f, cmd: cmd}
 	if c.store, err = storeurl.Open(location, false); err != nil {
 		return err
 	}
-	c.cache, err = middleware.New(c.store, &middleware.Options{NoDDL: true, OldSecrets: secrets, Logger: slog.New(slog.DiscardHandler)})
+	c.cache, err = middleware.New(c.store, &middleware.Options{
+		NoDDL: true, OldSecrets: f.secrets, EncryptionKeys: f.keys, Logger: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		return errors.Join(err, c.store.Close())
 	}
 	defer func() {
 		if err = errors.Join(err, c.cache.Close()); err != nil {
-			// It may quote the store, and main adds the prefix.
-			err = errors.New(termtext.InertLines(strings.TrimPrefix(err.Error(), "lastgood: ")))
+			err = shownError{err}
 		}
 	}()
 	if err := c.step(c.readSchema); err != nil {
@@ -95,7 +114,17 @@ func (c *connection) readSchema(ctx context.Context) (err error) {
 	if !slices.Contains(c.schema.Tables, codec.Table{Name: store.Catalog}) {
 		return errors.New("no service has used this store; check the path, the schema or the keyspace")
 	}
-	return migrate.Check(ctx, c.store)
+	_, err = c.cache.Plan(ctx) // which refuses a store of a newer format
+	return err
+}
+
+// A shownError is fit for a terminal, though it may quote the store. main adds its prefix.
+type shownError struct{ cause error }
+
+func (e shownError) Unwrap() error { return e.cause }
+
+func (e shownError) Error() string {
+	return termtext.InertLines(strings.TrimPrefix(e.cause.Error(), "lastgood: "))
 }
 
 // step bounds one use of the store. The wait for a confirmation is not one.
@@ -167,13 +196,37 @@ func (c *connection) confirm(format string, args ...any) error {
 // print writes a command's result in the form that was asked for.
 func (c *connection) print(result any, text string) error {
 	if c.asJSON {
-		enc := json.NewEncoder(c.cmd.OutOrStdout())
+		var encoded strings.Builder
+		enc := json.NewEncoder(&encoded)
 		enc.SetEscapeHTML(false)
 		enc.SetIndent("", "  ")
-		return enc.Encode(result)
+		if err := enc.Encode(result); err != nil {
+			return err
+		}
+		text = inertJSON(strings.TrimSuffix(encoded.String(), "\n"))
 	}
 	_, err := fmt.Fprintln(c.cmd.OutOrStdout(), text)
 	return err
+}
+
+// inertJSON escapes the characters that JSON allows in a string and a terminal would act on.
+func inertJSON(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r == '\n' || strconv.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+// count spells a number of things, such as "1 answer" or "1,200 answers".
+func count[N int | int64](n N, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(min(n, 2)), noun, "")
 }
 
 // expectArgs is cobra.ExactArgs with a message that says what is missing.

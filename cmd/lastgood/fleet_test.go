@@ -150,7 +150,8 @@ func TestCommandsOperateALiveService(t *testing.T) {
 }
 
 func testStatus(t *testing.T, s *service) {
-	wantMatch(t, succeed(t, "status"), `balance +per-user +auto +90d +- +- +- +0\n`, `offers +shared +auto +30d +- `)
+	wantMatch(t, succeed(t, "status"), `balance +per-user +auto +90d +- +- +- +0\n`, `offers +shared +auto +30d +- `,
+		`\nThe store takes [\d.]+ (.i)?B`)
 	want := map[string]any{"methods": []any{map[string]any{
 		"name": "offers", "table": "offers", "scope": "shared", "retention_seconds": 2592000.0, "mode": "auto", "purges": []any{}, "readiness": nil,
 	}}}
@@ -219,7 +220,7 @@ func testErase(t *testing.T, s *service) {
 	s.save("cy")
 	for _, answer := range []string{"", "no\n", "\n", "bob\n"} {
 		_, stderr, err := runCommand(answer, "erase", "ann")
-		wantMatch(t, stderr, `erases the user "ann" from every per-user method: balance\.`)
+		wantMatch(t, stderr, `^Found 1 answer\.`, `erases the user "ann" from every per-user method: balance\.`)
 		if err == nil || !strings.Contains(err.Error(), "--yes") || !s.serves("ann") {
 			t.Fatalf("the answer %q gave %v", answer, err)
 		}
@@ -227,9 +228,11 @@ func testErase(t *testing.T, s *service) {
 	if _, _, err := runCommand("Yes\r\n", "erase", "ann"); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(map[string]any{"erased_from": []any{"balance"}}, succeedAsJSON(t, "erase", "bob", "--yes")); diff != "" {
+	want := map[string]any{"erased_from": []any{"balance"}, "answers_found": 1.0}
+	if diff := cmp.Diff(want, succeedAsJSON(t, "erase", "bob", "--yes")); diff != "" {
 		t.Error(diff)
 	}
+	wantMatch(t, succeed(t, "erase", "Cy", "--yes"), "Found no answers; if you expected some, check the id")
 	refuse(t, "empty", "erase", "", "--yes")
 	refuse(t, "line ending", "erase", "cy\r", "--yes")
 	if s.serves("ann") || s.serves("bob") || !s.serves("cy") {
@@ -273,6 +276,9 @@ func TestEraseTakesSecretsAsServicesKeepThem(t *testing.T) {
 		"with a line ending":      {text, text + "\n"},
 		"the line ending is used": {text + "\n", text + "\n"},
 		"saved on Windows":        {text, "\ufeff" + text + "\r\n"},
+		"saved by PowerShell":     {text, "\xff\xfe" + strings.Join(strings.Split(text+"\r\n", ""), "\x00") + "\x00"},
+		"raw, with a line ending": {string(binary), string(binary) + "\n"},
+		"hex from xxd":            {string(binary), hex.EncodeToString(binary[:30]) + "\n" + hex.EncodeToString(binary[30:]) + "\n"},
 		"hex":                     {string(binary), hex.EncodeToString(binary) + "\n"},
 		"hex that is used as is":  {hex.EncodeToString(binary), hex.EncodeToString(binary) + "\n"},
 		"base64":                  {string(binary), base64.StdEncoding.EncodeToString(binary) + "\n"},
@@ -306,6 +312,7 @@ func TestEraseTakesSecretsAsServicesKeepThem(t *testing.T) {
 var storeCommands = [][]string{
 	{"status"},
 	{"schema"},
+	{"show", "ann"},
 	{"mode", "offers", "open"},
 	{"erase", "ann", "--yes"},
 	{"purge", "offers", "--since", "1h ago", "--until", "now", "--yes"},

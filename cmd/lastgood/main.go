@@ -32,6 +32,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})
-	root.AddCommand(newStatusCommand(), newModeCommand(), newPurgeCommand(), newEraseCommand(), newSchemaCommand(), newTracesCommand(), newGenCommand())
+	root.AddCommand(newStatusCommand(), newModeCommand(), newPurgeCommand(), newShowCommand(), newEraseCommand(),
+		newCopyCommand(), newSchemaCommand(), newTracesCommand(), newGenCommand())
 	return root
 }

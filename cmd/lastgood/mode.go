@@ -48,7 +48,7 @@ Instances pick the mode up within seconds, and go back to auto when it expires.`
 			if err != nil {
 				return fmt.Errorf("--for: %w", err)
 			}
-			return flags.connect(cmd, nil, func(c *connection) error {
+			return flags.connect(cmd, func(c *connection) error {
 				text := fmt.Sprintf("%s is set to %s", termtext.Inert(result.Method), result.Mode)
 				if result.Mode != middleware.ModeAuto {
 					result.Until = time.Now().Add(d).UTC().Truncate(time.Second)

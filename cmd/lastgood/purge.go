@@ -38,7 +38,7 @@ A TIME is "now", a duration such as "90m ago", or a date and a time with a zone:
 			if err != nil {
 				return err
 			}
-			return flags.connect(cmd, nil, func(c *connection) error { return purge(c, purgeResult{args[0], period}) })
+			return flags.connect(cmd, func(c *connection) error { return purge(c, purgeResult{args[0], period}) })
 		},
 	}
 	flags.addWithConfirmationTo(cmd)

@@ -29,7 +29,7 @@ live tables.`,
   lastgood schema --store cassandra://db1/lastgood > schema.cql`,
 		Args: expectArgs(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return flags.connect(cmd, nil, func(c *connection) error {
+			return flags.connect(cmd, func(c *connection) error {
 				var result schemaResult
 				// The catalogue comes first, since its script may also set the store up.
 				catalog := codec.Step{Kind: codec.CreateTable, Table: codec.Table{Name: store.Catalog}}

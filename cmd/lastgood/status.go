@@ -1,20 +1,31 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"strings"
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/lastgood/lastgood/internal/termtext"
 	"github.com/lastgood/lastgood/middleware"
+	"github.com/lastgood/lastgood/store"
 )
 
 type statusResult struct {
 	Methods []methodResult `json:"methods"`
+	Size    *sizeResult    `json:"size,omitempty"` // of the whole store, unless methods were named
+}
+
+type sizeResult struct {
+	Bytes     int64 `json:"bytes"`
+	Estimated bool  `json:"estimated"`
+	Limit     int64 `json:"limit_bytes,omitempty"`
+	Evicted   int64 `json:"evicted"`
 }
 
 type methodResult struct {
@@ -46,8 +57,9 @@ func newStatusCommand() *cobra.Command {
 	var flags storeFlags
 	cmd := &cobra.Command{
 		Use:   "status [METHOD...]",
-		Short: "Show each method's mode, retention and readiness",
-		Long: `Show each method's mode, retention and readiness.
+		Short: "Show each method's mode, retention and readiness, and the store's size",
+		Long: `Show each method's mode, retention and readiness. If no method is named, also
+show the store's size.
 
 READY is the share of recent calls that a stored answer could have served, and
 the ages are those of these answers. Instances report them every ten seconds or
@@ -55,7 +67,7 @@ so. A dash means that none has had a call in the last five minutes.`,
 		Example: `  lastgood status --store lastgood.db
   lastgood status get_offer --json | jq '.methods[0].readiness.share'`,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			return flags.connect(cmd, nil, func(c *connection) error {
+			return flags.connect(cmd, func(c *connection) error {
 				methods, err := c.methods(names...)
 				if err != nil {
 					return err
@@ -64,12 +76,39 @@ so. A dash means that none has had a call in the last five minutes.`,
 				for i, m := range methods {
 					result.Methods[i] = describeMethod(m)
 				}
-				return c.print(result, statusText(methods))
+				text := statusText(methods)
+				if len(names) == 0 {
+					var line string
+					result.Size, line = c.size()
+					text += "\n\n" + line
+				}
+				return c.print(result, text)
 			})
 		},
 	}
 	flags.addTo(cmd)
 	return cmd
+}
+
+// size does not fail, since a role that may not measure the store can still see the rest.
+func (c *connection) size() (*sizeResult, string) {
+	var size store.Size
+	err := c.step(func(ctx context.Context) (err error) {
+		size, err = c.store.(store.Sizer).Size(ctx) // every store that the command opens is one
+		return err
+	})
+	if err != nil {
+		return nil, "The store's size is not known: " + termtext.Inert(err.Error())
+	}
+	text := "The store takes " + humanize.IBytes(uint64(size.Bytes))
+	if size.Estimated {
+		text += " on all nodes, going by one of them"
+	}
+	if size.Limit > 0 {
+		text += fmt.Sprintf(". Its limit is %s, and it has evicted %s",
+			humanize.IBytes(uint64(size.Limit)), count(size.Evicted, "answer"))
+	}
+	return new(sizeResult(size)), text + "."
 }
 
 func scopeName(m middleware.MethodStatus) string {

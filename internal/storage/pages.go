@@ -62,6 +62,14 @@ func (t *Table) ReadPages(ctx context.Context, a *Address, ranges []store.Range)
 		p.Stored = append(p.Stored, page)
 	}
 	p.Floor = max(p.Floor, pin.HiddenUpTo())
+	// A page that is left may hold answers that an evicted one had replaced.
+	if evicter, ok := s.Store.(store.Evicter); ok {
+		evicted, err := evicter.EvictedUpTo(ctx)
+		if err != nil {
+			return cell.Pages{}, err
+		}
+		p.Floor = max(p.Floor, Stamp(evicted))
+	}
 	return p, nil
 }
 

@@ -48,7 +48,18 @@ func pack[T any](spans []Span[T]) (p Page[T]) {
 }
 
 // unpack is the inverse of pack. It checks that each item is where it belongs.
-func (when Timing[T]) unpack(p Page[T]) (spans []Span[T], err error) {
+func (when Timing[T]) unpack(p Page[T]) ([]Span[T], error) {
+	spans, err := splitSpans(p)
+	for _, s := range spans {
+		if order, err := when.inspect(s.Items, s.Range); err != nil || order == Descending {
+			return nil, errBadPage
+		}
+	}
+	return spans, err
+}
+
+// splitSpans gives each span of a page its items, and does not look at them.
+func splitSpans[T any](p Page[T]) (spans []Span[T], err error) {
 	var last Span[T]
 	for len(p.Spans) > 0 {
 		var f [spanFields]int64
@@ -70,9 +81,6 @@ func (when Timing[T]) unpack(p Page[T]) (spans []Span[T], err error) {
 			return nil, errBadPage
 		}
 		s.Items, p.Items = p.Items[:f[1]:f[1]], p.Items[f[1]:]
-		if order, err := when.inspect(s.Items, s.Range); err != nil || order == Descending {
-			return nil, errBadPage
-		}
 		spans, last = append(spans, s), s
 	}
 	if len(p.Items) > 0 {

@@ -81,7 +81,7 @@ func (c *copier) run(ctx context.Context) error {
 	}
 	if catchUp {
 		c.at.beginPass(true)
-		if err := errors.Join(c.saveCheckpoint(ctx), c.pass(ctx)); err != nil {
+		if err := c.pass(ctx); err != nil {
 			return err
 		}
 	}

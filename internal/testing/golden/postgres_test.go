@@ -32,13 +32,18 @@ func TestThePostgresStoreOfFormat1OpensWhole(t *testing.T) {
 		inBubble(server.URL()+"&schema="+placeholder, writeFormat1)
 		dumpPostgres(t, server)
 	}
+	inBubble(goldenPostgres(t), readFormat1)
+}
+
+// goldenPostgres loads the dump into a new schema, and returns its location.
+func goldenPostgres(t *testing.T) string {
 	location := teststore.Postgres(t)
 	url, schema := teststore.SplitPostgres(location)
 	conn := testrig.Must(pgx.Connect(t.Context(), url))
 	defer conn.Close(context.Background()) //nolint:errcheck // the work is done
 	script := regexp.MustCompile(`\b`+placeholder+`\b`).ReplaceAllString(string(testrig.Must(os.ReadFile(postgresFile))), schema)
 	testrig.Check(t, conn.PgConn().Exec(t.Context(), script).Close())
-	inBubble(location, readFormat1)
+	return location
 }
 
 // dumpPostgres ends the dump with statements that give each row the time that it
