@@ -103,10 +103,8 @@ func (c *call) Usable(stored *httpResponse, age time.Duration) (time.Duration, b
 		}
 		return age, false
 	}
-	if values := c.asked.header("Cache-Control"); values != nil {
-		if asked := parseCacheControl(values); !fresh.satisfies(&asked, age) {
-			return age, false
-		}
+	if !fresh.satisfies(t.cacheControlOf(c.asked.header("Cache-Control")), age) {
+		return age, false
 	}
 	return age, c.matchesVary(stored.Vary, h["Vary"]) && !c.host.notFound.hides(c.resourceHash)
 }

@@ -43,7 +43,13 @@ func mediaType(value string) string {
 }
 
 // declaredForm is the form that a response's Content-Type claims.
-func declaredForm(h http.Header) form { return formOfType(mediaType(first(h, "Content-Type"))) }
+func declaredForm(h http.Header) form {
+	contentType := first(h, "Content-Type")
+	if contentType == "application/json" {
+		return formJSON
+	}
+	return formOfType(mediaType(contentType))
+}
 
 func formOfType(mediaType string) form {
 	switch {

@@ -3,13 +3,12 @@ package httpclient
 import (
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
 // freshness is what a response's headers say about how long it may be served (RFC 9111, section 4.2).
 type freshness struct {
-	cacheControl
+	*cacheControl
 	shared   bool          // the directives for shared caches apply
 	explicit bool          // the response states a lifetime
 	lifetime time.Duration // zero unless explicit
@@ -17,7 +16,7 @@ type freshness struct {
 
 // freshnessOf reads the headers of a response that is age old.
 func (t *Transport) freshnessOf(h http.Header, age time.Duration) freshness {
-	f := freshness{cacheControl: parseCacheControl(h["Cache-Control"]), explicit: true}
+	f := freshness{cacheControl: t.cacheControlOf(h["Cache-Control"]), explicit: true}
 	// A private response is stored only for one user or credential, which makes this a private cache.
 	f.shared = !t.keyer.perUser && !f.private
 	switch {
@@ -88,15 +87,6 @@ func ageHeader(h http.Header) time.Duration {
 	return seconds(strings.TrimSpace(age))
 }
 
-// ageReader works out how old responses are on arrival. It keeps the last Date that it parsed, since all the responses
-// of one second have the same.
-type ageReader struct{ last atomic.Pointer[parsedDate] }
-
-type parsedDate struct {
-	text string
-	time time.Time // zero if the text is not a date
-}
-
 const (
 	// Date is cut to a whole second, and servers refresh it about once a second, so less than this shows no age.
 	dateResolution = 2 * time.Second
@@ -105,19 +95,33 @@ const (
 )
 
 // initialAge is the greater of a response's Age and the time since its Date (section 4.2.3).
-func (r *ageReader) initialAge(h http.Header) time.Duration {
+func (t *Transport) initialAge(h http.Header) time.Duration {
 	age, text := ageHeader(h), first(h, "Date")
 	if text == "" {
 		return age
 	}
-	date := r.last.Load()
-	if date == nil || date.text != text {
-		date = &parsedDate{text: text}
-		date.time, _ = http.ParseTime(text)
-		r.last.Store(date)
-	}
-	if apparent := time.Since(date.time); apparent > age+dateResolution && apparent < wrongClock {
+	date := t.dates.get(text, parseDate)
+	if apparent := time.Since(*date); apparent > age+dateResolution && apparent < wrongClock {
 		return apparent
 	}
 	return age
 }
+
+// parseDate returns the zero time for a text that is not a date.
+func parseDate(text string) time.Time {
+	date, _ := http.ParseTime(text)
+	return date
+}
+
+// cacheControlOf returns directives that must not be changed.
+func (t *Transport) cacheControlOf(values []string) *cacheControl {
+	switch len(values) {
+	case 0:
+		return &noDirectives
+	case 1:
+		return t.directives.get(values[0], func(text string) cacheControl { return parseCacheControl([]string{text}) })
+	}
+	return new(parseCacheControl(values))
+}
+
+var noDirectives = parseCacheControl(nil)

@@ -66,7 +66,7 @@ func FuzzFreshness(f *testing.F) {
 	transport := &Transport{keyer: newKeyer(false, &Options{})}
 	f.Fuzz(func(t *testing.T, directives, date, age string) {
 		h := http.Header{"Cache-Control": {directives}, "Date": {date}, "Expires": {age}, "Age": {age}, "Etag": {date}}
-		initial := transport.ages.initialAge(h)
+		initial := transport.initialAge(h)
 		fresh := transport.freshnessOf(h, initial)
 		if initial < 0 || fresh.lifetime < 0 || fresh.ageLimit(false) < 0 || fresh.ageLimit(false) > fresh.ageLimit(true) {
 			t.Errorf("%v: age %v, lifetime %v, limit %v", h, initial, fresh.lifetime, fresh.ageLimit(false))

@@ -67,7 +67,7 @@ func (c *call) readHead() head {
 	if h.outcome != middleware.OutcomeGood && !redirect {
 		return h
 	}
-	h.age = c.t.ages.initialAge(resp.Header)
+	h.age = c.t.initialAge(resp.Header)
 	h.fresh = c.t.freshnessOf(resp.Header, h.age)
 	if redirect && h.fresh.lifetime == 0 {
 		return h
@@ -245,7 +245,7 @@ func (c *call) judgeGood(h *head, body []byte, readErr error, trusted bool) answ
 		Vary:   c.t.keyer.varyHash(&c.asked, resp.Header["Vary"], c.baggage),
 	}
 	rules := c.t.keyer.rules
-	header := appendHeader(c.scratch[len(c.scratch):], resp.Header, rules, &h.fresh.cacheControl)
+	header := appendHeader(c.scratch[len(c.scratch):], resp.Header, rules, h.fresh.cacheControl)
 	if verdict == unchecked || isTemporaryRedirect(resp.StatusCode) {
 		value.Header, value.Body = string(header), string(body)
 		c.saveUnlessWorse(value, f, h.age)

@@ -19,7 +19,7 @@ func (t *Transport) whyPassThrough(req *http.Request) string {
 		return PassRange
 	case h["Upgrade"] != nil, strings.HasPrefix(first(h, "Accept"), "text/event-stream"), isWatch(req.URL):
 		return PassStream
-	case h["Cache-Control"] != nil && parseCacheControl(h["Cache-Control"]).noStore:
+	case t.cacheControlOf(h["Cache-Control"]).noStore:
 		return PassNoStore
 	}
 	return ""

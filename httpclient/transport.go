@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/middleware"
@@ -23,7 +24,8 @@ type Transport struct {
 	hosts       *hosts
 	routes      *routes
 	memos       *memos
-	ages        ageReader
+	dates       parsedValues[time.Time]
+	directives  parsedValues[cacheControl]
 	budget      budget
 	comparisons comparisons
 }

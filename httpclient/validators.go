@@ -38,7 +38,7 @@ func (c *call) revalidate(h *head) {
 			entry.Remove()
 			return
 		}
-		stored.Header = string(appendHeader(nil, merged, t.keyer.rules, &fresh.cacheControl))
+		stored.Header = string(appendHeader(nil, merged, t.keyer.rules, fresh.cacheControl))
 		stored.Vary = t.keyer.varyHash(asked, merged["Vary"], baggage)
 		entry.Save(*stored, age+time.Since(arrived))
 	})

@@ -5,9 +5,11 @@ package httpbench
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
+	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -41,7 +43,7 @@ const (
 var sizes = []struct {
 	name  string
 	bytes int
-}{{"1KB", 1 << 10}, {"100KB", 100 << 10}}
+}{{"1KB", 1 << 10}, {"3KB", 3 << 10}, {"100KB", 100 << 10}}
 
 // A contender wraps a backend, and returns a func that waits for its writes.
 type contender struct {
@@ -52,7 +54,7 @@ type contender struct {
 var lastgood = contender{"lastgood", func(b *testing.B, next http.RoundTripper) (http.RoundTripper, func()) {
 	db, err := sqlite.Open(filepath.Join(b.TempDir(), "bench.db"), nil)
 	testrig.Check(b, err)
-	cache, err := middleware.New(db, &middleware.Options{MemoryBytes: 64 << 20})
+	cache, err := middleware.New(db, &middleware.Options{MemoryBytes: 64 << 20, Logger: slog.New(slog.DiscardHandler)})
 	testrig.Check(b, err)
 	rt, err := httpclient.New(cache, "bench", middleware.Shared(), next, nil)
 	testrig.Check(b, err)
@@ -106,21 +108,24 @@ type backend struct {
 	bodies   [][]byte
 	date     string
 	requests atomic.Uint64
-	chunked  bool
+	declared bool // the length is known
 	down     bool
 }
 
-// newBackend makes one that gives the same body every time, or one whose body is
-// never that of the last call for a key. Those differ only at the end, the worst
-// case for a comparison.
-func newBackend(size int, changing bool) *backend {
-	body := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
-	be := &backend{bodies: [][]byte{body}, date: time.Now().UTC().Format(http.TimeFormat)}
-	if changing {
-		for i := range uint64(66) { // 67 in all, which shares no factor with hotKeys
-			be.bodies = append(be.bodies, binary.BigEndian.AppendUint64(slices.Clone(body[:size-8]), i))
-		}
+// newBackend makes one whose JSON body is never that of the last call for a key,
+// unless it is steady. The bodies differ only at the end, the worst case for a
+// comparison.
+func newBackend(size int, steady bool) *backend {
+	noise := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	text := base64.StdEncoding.EncodeToString(noise)[:size-len(`{"text":"","version":10}`)]
+	versions := 67 // which shares no factor with hotKeys
+	if steady {
+		versions = 1
+	}
+	be := &backend{date: time.Now().UTC().Format(http.TimeFormat)}
+	for i := range versions {
+		be.bodies = append(be.bodies, fmt.Appendf(nil, `{"text":"%s","version":%d}`, text, 10+i))
 	}
 	return be
 }
@@ -130,12 +135,17 @@ func (be *backend) next() []byte { return be.bodies[be.requests.Add(1)%uint64(le
 var errRefused = &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
 
 func (be *backend) RoundTrip(req *http.Request) (*http.Response, error) {
+	select {
+	case <-req.Context().Done(): // as every real transport watches it
+		return nil, req.Context().Err()
+	default:
+	}
 	if be.down {
 		return nil, errRefused
 	}
 	body := be.next()
 	length := int64(len(body))
-	if be.chunked {
+	if !be.declared {
 		length = -1
 	}
 	return &http.Response{
@@ -151,7 +161,7 @@ func (be *backend) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	body := be.next()
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", cacheControl)
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.Header().Set("Transfer-Encoding", "chunked")
 	_, _ = w.Write(body)
 }
 
@@ -165,8 +175,10 @@ type caller struct {
 
 func newCaller(b *testing.B, rt http.RoundTripper, base string, size int) *caller {
 	c := &caller{rt: rt, buf: make([]byte, 32<<10), size: size, n: rand.N(hotKeys)}
+	ctx, cancel := context.WithCancel(context.Background())
+	b.Cleanup(cancel)
 	for i := range hotKeys {
-		req, err := http.NewRequestWithContext(context.Background(), http.MethodGet, base+"/v1/offers/"+strconv.Itoa(i)+"?lang=en", nil)
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/v1/offers/"+strconv.Itoa(i)+"?lang=en", nil)
 		testrig.Check(b, err)
 		req.Header.Set("Accept", "application/json")
 		req.Header.Set("User-Agent", "bench")
@@ -198,15 +210,15 @@ func (c *caller) warm(b *testing.B) {
 	}
 }
 
-type scenario struct{ changing, chunked, down, parallel bool }
+type scenario struct{ steady, declared, down, parallel bool }
 
 func (s scenario) run(b *testing.B) {
 	const base = "http://backend.test"
 	for _, size := range sizes {
 		for _, who := range []contender{lastgood, inMemory} {
 			b.Run(size.name+"/"+who.name, func(b *testing.B) {
-				be := newBackend(size.bytes, s.changing)
-				be.chunked = s.chunked
+				be := newBackend(size.bytes, s.steady)
+				be.declared = s.declared
 				rt, flush := who.wrap(b, be)
 				c := newCaller(b, rt, base, size.bytes)
 				c.warm(b)
@@ -225,7 +237,9 @@ func (s scenario) run(b *testing.B) {
 					})
 				} else {
 					for range b.N { //nolint:modernize // b.Loop would stop the clock before the flush
-						testrig.Check(b, c.call())
+						if err := c.call(); err != nil { // not testrig.Check, whose cost would be timed
+							b.Fatal(err)
+						}
 					}
 				}
 				flush()
@@ -235,27 +249,23 @@ func (s scenario) run(b *testing.B) {
 	}
 }
 
-func BenchmarkHealthy(b *testing.B)         { scenario{}.run(b) }
-func BenchmarkHealthyParallel(b *testing.B) { scenario{parallel: true}.run(b) }
-func BenchmarkHealthyChunked(b *testing.B)  { scenario{chunked: true}.run(b) }
-func BenchmarkHealthyChanging(b *testing.B) { scenario{changing: true}.run(b) }
-func BenchmarkHealthyChangingParallel(b *testing.B) {
-	scenario{changing: true, parallel: true}.run(b)
-}
+func BenchmarkHealthy(b *testing.B)          { scenario{}.run(b) }
+func BenchmarkHealthyParallel(b *testing.B)  { scenario{parallel: true}.run(b) }
 func BenchmarkFallback(b *testing.B)         { scenario{down: true}.run(b) }
 func BenchmarkFallbackParallel(b *testing.B) { scenario{down: true, parallel: true}.run(b) }
 
-func BenchmarkLoopback(b *testing.B)         { loopback(b, false) }
-func BenchmarkLoopbackChanging(b *testing.B) { loopback(b, true) }
+// These easier cases show what the length and the change each cost.
+func BenchmarkDeclared(b *testing.B)       { scenario{declared: true}.run(b) }
+func BenchmarkDeclaredSteady(b *testing.B) { scenario{declared: true, steady: true}.run(b) }
 
-// loopback has 16 workers call a real server, with both caches on disk, and
+// BenchmarkLoopback has 16 workers call a real server, with both caches on disk, and
 // reports the latency that they see. A bare transport shows the floor.
-func loopback(b *testing.B, changing bool) {
+func BenchmarkLoopback(b *testing.B) {
 	bare := contender{"bare", func(_ *testing.B, next http.RoundTripper) (http.RoundTripper, func()) { return next, func() {} }}
 	for _, size := range sizes {
 		for _, who := range []contender{lastgood, onDisk, bare} {
 			b.Run(size.name+"/"+who.name, func(b *testing.B) {
-				server := httptest.NewServer(newBackend(size.bytes, changing))
+				server := httptest.NewServer(newBackend(size.bytes, false))
 				defer server.Close()
 				next := &http.Transport{MaxIdleConnsPerHost: workers}
 				defer next.CloseIdleConnections()
