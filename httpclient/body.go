@@ -177,7 +177,7 @@ func (b *liveBody) freeLocked() {
 func (b *liveBody) Close() error {
 	if b.mayBeWhole() {
 		// A json.Decoder stops at the end of its value, just short of the end of the body.
-		b.readOff(50 * time.Millisecond)
+		b.readOff(maxErrorBody, 50*time.Millisecond)
 	}
 	b.mu.Lock()
 	b.closed = true
@@ -195,19 +195,23 @@ func (b *liveBody) mayBeWhole() bool {
 	return b.onEnd != nil && !b.reading && b.given == len(b.buf.bytes) && bracketed(b.buf.bytes)
 }
 
-// readOff reads the rest of a short body, and ends the request if that takes too long.
-func (b *liveBody) readOff(limit time.Duration) {
+// readOff reads up to size more bytes, and ends the request if that takes too long.
+func (b *liveBody) readOff(size int, limit time.Duration) {
 	timer := time.AfterFunc(limit, func() {
 		b.release()
 		_ = b.source.Close() // not every body watches its context
 	})
 	defer timer.Stop()
-	_, _ = io.CopyN(io.Discard, b, 64<<10)
+	_, _ = io.CopyN(io.Discard, b, int64(size))
 }
 
-// drain closes a response that nobody will read. Reading a short error page first lets the connection be used again,
-// which spares a struggling backend a handshake for each call.
+// drain closes a response that nobody will read, once it has been saved if it is to be. Reading a short error page
+// first lets the connection be used again, which spares a struggling backend a handshake for each call.
 func (b *liveBody) drain() {
-	b.readOff(time.Second)
+	if b.onEnd != nil {
+		b.readOff(b.maxBytes+1, maxStreamTime)
+	} else {
+		b.readOff(maxErrorBody, time.Second)
+	}
 	_ = b.Close()
 }

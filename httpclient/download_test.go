@@ -101,6 +101,21 @@ func TestSlowBodyThatIsNotWholeIsNotSaved(t *testing.T) {
 	})
 }
 
+func TestSlowBodyThatNobodyWaitsForIsSaved(t *testing.T) {
+	d := new(download)
+	opts := httpclient.Options{Method: &middleware.MethodOptions{SoftTimeout: 100 * time.Millisecond}}
+	inBothTiers(t, setup{inner: d.inner, opts: opts}, func(_ *testing.T, f *fixture) {
+		f.save("older")
+		body := noise(8, 1<<20)
+		*d = download{body: body, takes: 3 * time.Second}
+		f.wantStored("older")
+		time.Sleep(4 * time.Second)
+		*d = download{}
+		f.down()
+		f.wantStored(body)
+	})
+}
+
 func TestSlowJSONIsSavedThoughItsDecoderStopsShort(t *testing.T) {
 	d := new(download)
 	inBothTiers(t, setup{inner: d.inner}, func(t *testing.T, f *fixture) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,40 +15,31 @@ import (
 	"github.com/lastgood/lastgood/store/sqlite"
 )
 
-func openCache() (cache *middleware.Cache, done func()) {
+func Example() {
 	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
+	defer os.RemoveAll(dir) //nolint:errcheck // it is temporary
 	db, err := sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
-	if cache, err = middleware.New(db, nil); err != nil {
-		log.Fatal(err)
+	cache, err := middleware.New(db, nil)
+	if err != nil {
+		panic(err)
 	}
-	return cache, func() {
-		_ = cache.Close()
-		_ = os.RemoveAll(dir)
-	}
-}
+	defer cache.Close() //nolint:errcheck // an example
 
-func Example() {
-	cache, done := openCache()
-	defer done()
-	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		fmt.Fprint(w, "3 offers")
-	}))
-
-	transport, err := httpclient.New(cache, "catalog", middleware.Shared(), http.DefaultTransport, &httpclient.Options{
-		IgnoreNoStore: true, // only if the backend sends no-store on everything, as Spring Security does
-	})
+	transport, err := httpclient.New(cache, "catalog", middleware.Shared(), http.DefaultTransport, nil)
 	if err != nil {
 		panic(err)
 	}
 	client := &http.Client{Transport: transport}
 
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "3 offers")
+	}))
 	for range 2 {
 		req, _ := http.NewRequestWithContext(context.Background(), http.MethodGet, backend.URL+"/offers", nil)
 		resp, err := client.Do(req)
@@ -69,32 +59,55 @@ func Example() {
 
 // A GraphQL server takes reads by POST, and reports failure with status 200.
 func Example_graphQL() {
-	cache, done := openCache()
-	defer done()
-	userFromContext := func(ctx context.Context) string {
-		user, _ := ctx.Value(userKey{}).(string)
-		return user
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		panic(err)
 	}
+	defer os.RemoveAll(dir) //nolint:errcheck // it is temporary
+	db, err := sqlite.Open(filepath.Join(dir, "lastgood.db"), nil)
+	if err != nil {
+		panic(err)
+	}
+	cache, err := middleware.New(db, nil)
+	if err != nil {
+		panic(err)
+	}
+	defer cache.Close() //nolint:errcheck // an example
 
-	transport, err := httpclient.New(cache, "accounts", middleware.PerUser(userFromContext), nil, &httpclient.Options{
-		IsRead: func(req *http.Request) bool { return req.URL.Path == "/graphql/query" },
-		Classify: func(_ *http.Response, body []byte) middleware.Outcome {
-			if strings.Contains(string(body), `"INTERNAL_SERVER_ERROR"`) {
-				return middleware.OutcomeOutage
-			}
-			return middleware.OutcomeUnknown
-		},
+	transport, err := httpclient.New(cache, "bank", middleware.Shared(), nil, &httpclient.Options{
+		IsRead: func(r *http.Request) bool { return r.URL.Path == "/graphql" },
 	})
 	if err != nil {
 		panic(err)
 	}
-	_ = &http.Client{Transport: transport}
+	client := &http.Client{Transport: transport}
+
+	answers := make(chan string, 1)
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, <-answers)
+	}))
+	defer backend.Close()
+	for _, answer := range []string{`{"data":{"rate":425}}`, `{"errors":[{"message":"the ledger is away"}]}`} {
+		answers <- answer
+		query := strings.NewReader(`{"query":"{ rate }"}`)
+		req, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, backend.URL+"/graphql", query)
+		resp, err := client.Do(req)
+		if err != nil {
+			panic(err)
+		}
+		body, _ := io.ReadAll(resp.Body)
+		_ = resp.Body.Close()
+		fmt.Printf("%s from the %s\n", body, httpclient.ResultOf(resp).Origin)
+	}
+	// Output:
+	// {"data":{"rate":425}} from the backend
+	// {"data":{"rate":425}} from the fallback
 }
 
 func ExampleNewBreaker() {
 	transport, err := httpclient.NewBreaker(http.DefaultTransport, nil)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	client := &http.Client{Transport: transport}
 

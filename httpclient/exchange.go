@@ -44,21 +44,35 @@ func (c *call) readAhead(maxBytes int) ([]byte, error) {
 	if err := r.start(); err != nil {
 		return nil, err
 	}
-	// A body with no length may be a stream that has nothing to say yet. Waiting for that in a way that can be given up
-	// takes a goroutine, which a key that has had a whole body before can do without.
-	var err error
-	if r.length >= 0 || c.lastForm != formUnknown && c.resp.StatusCode < http.StatusMultipleChoices {
-		err = r.fill()
-	} else {
-		err = c.fillUnlessQuiet()
-	}
-	if err != nil {
+	if err := c.fill(); err != nil {
 		return nil, err
 	}
 	_ = r.source.Close()
 	c.memory.unread, c.memory.pooled = borrow(r.buf.bytes), r.buf
 	c.resp.Body, r.buf = &c.memory, nil
 	return c.memory.pooled.bytes, nil
+}
+
+// fill reads ahead. A body with no length may be a stream that has nothing to say yet. Waiting for that in a way that
+// can be given up takes a goroutine, which is not needed if this request, or one like it, has had a whole body before.
+func (c *call) fill() error {
+	switch {
+	case c.ahead.length >= 0:
+		return c.ahead.fill()
+	case c.resp.StatusCode >= http.StatusMultipleChoices:
+		return c.fillUnlessQuiet()
+	case c.lastForm != formUnknown:
+		return c.ahead.fill()
+	}
+	shape := shapeOf(&c.asked, first(c.resp.Header, "Content-Type"))
+	if c.t.finite.has(shape) {
+		return c.ahead.fill()
+	}
+	err := c.fillUnlessQuiet()
+	if err == nil {
+		c.t.finite.add(shape)
+	}
+	return err
 }
 
 // fillUnlessQuiet is fill, but gives up on a body that has gone quiet, and leaves the request alive. If an answer is

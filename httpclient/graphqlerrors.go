@@ -59,9 +59,13 @@ func (c *call) graphQLErrors(resp *http.Response, body []byte) *graphQLFailure {
 		return nil
 	}
 	// A caller that sets Accept-Encoding itself, as a proxy does, gets the body compressed.
-	if first(resp.Header, "Content-Encoding") == "gzip" {
-		if unzipped, err := gzip.NewReader(bytes.NewReader(body)); err == nil {
-			body, _ = io.ReadAll(io.LimitReader(unzipped, bodyLimit)) // a part will not parse
+	if len(body) > 0 && isEncoded(resp.Header) {
+		unzipped, err := gzip.NewReader(bytes.NewReader(body))
+		if err == nil {
+			body, err = io.ReadAll(io.LimitReader(unzipped, bodyLimit+1))
+		}
+		if err != nil || len(body) > bodyLimit {
+			return &graphQLFailure{hasData: true} // it may have errors
 		}
 	}
 	return parseGraphQLErrors(body)

@@ -115,6 +115,18 @@ func TestIgnoredQueryAndTracersAreNotInTheKey(t *testing.T) {
 	})
 }
 
+func TestSignatureIsIgnoredOnlyInOwnRequests(t *testing.T) {
+	signed := func(id, day, signature string) edit {
+		return header("Authorization", "AWS4-HMAC-SHA256 Credential="+id+"/"+day+"/eu/s3/aws4_request, Signature="+signature)
+	}
+	inBothTiers(t, setup{opts: httpclient.Options{IgnoreSignatures: true}}, func(_ *testing.T, f *fixture) {
+		f.save("good", signed("ANN", "20000101", "1"))
+		f.wantMiss(signed("BOB", "20000101", "1"))
+		f.wantMiss(signed("ANN", "20000101", "2"), func(r *http.Request) { r.RemoteAddr = "192.0.2.1:1" })
+		f.wantStored("good", signed("ANN", "20000102", "2"))
+	})
+}
+
 func TestBaggageThatOtelhttpAddsInsideIsSavedForItsOwner(t *testing.T) {
 	inner := func(next http.RoundTripper) http.RoundTripper {
 		return otelhttp.NewTransport(next, otelhttp.WithPropagators(propagation.Baggage{}))

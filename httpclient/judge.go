@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/lastgood/lastgood/middleware"
@@ -107,7 +106,7 @@ func (c *call) whyNotStorable(h *head) *middleware.Skip {
 		return skipStream
 	case followedTemporaryRedirect(c.req.Response, resp.Request):
 		return skipInnerRedirect
-	case !k.ignoreSignatures && slices.ContainsFunc(c.asked.fields, isKeyedSignature):
+	case slices.ContainsFunc(c.asked.fields, k.keysSignature):
 		return skipSigned
 	}
 	var skip *middleware.Skip
@@ -115,10 +114,6 @@ func (c *call) whyNotStorable(h *head) *middleware.Skip {
 		return skip
 	}
 	return c.t.forbids(&c.asked, resp.Header, &h.fresh, h.age)
-}
-
-func isKeyedSignature(f field) bool {
-	return f.Keyed && f.Canonical == "Authorization" && strings.HasPrefix(f.values[0], "AWS4-")
 }
 
 // forbids says why a response's headers rule out a stored copy, if they do.

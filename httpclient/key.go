@@ -91,7 +91,7 @@ func (k *keyer) keyedValues(f *field) []string {
 		return eachWithoutPairs(f.values, ";", func(name string) bool { return slices.Contains(k.ignoredCookies, name) })
 	case f.Canonical == "Baggage":
 		return eachWithoutPairs(f.values, ",", headers.IsTraceBaggage)
-	case f.Canonical == "Authorization" && k.ignoreSignatures && len(f.values) == 1:
+	case f.Canonical == "Authorization" && k.ignoreSignatures && !f.relayed && len(f.values) == 1:
 		if signer := awsSigner(f.values[0]); signer != "" {
 			return []string{signer}
 		}
@@ -126,6 +126,12 @@ func awsSigner(authorization string) string {
 		return ""
 	}
 	return strings.Join(slices.Delete(scope, date, date+1), "/")
+}
+
+// keysSignature reports whether a header puts an AWS signature in the key, which no later request will then have.
+func (k *keyer) keysSignature(f field) bool {
+	return f.Keyed && f.Canonical == "Authorization" && strings.HasPrefix(f.values[0], "AWS4-") &&
+		(f.relayed || !k.ignoreSignatures)
 }
 
 // userinfo returns the URL's credentials, which are keyed as Authorization is.

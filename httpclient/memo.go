@@ -39,7 +39,7 @@ func (m *memos) form(key uint64) form {
 	slot := &m[key%uint64(len(m))]
 	slot.mu.Lock()
 	defer slot.mu.Unlock()
-	if slot.key != key {
+	if slot.key != key || key == 0 { // calls with no key have nothing in common
 		return formUnknown
 	}
 	return slot.form

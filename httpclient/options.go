@@ -47,7 +47,7 @@ type Options struct {
 
 	// IgnoreSignatures keys a request that has an AWS Signature Version 4 by its access key's id, since the signature
 	// never repeats. That id is no secret, so set this only if the process signs its own requests with keys that it
-	// trusts, and never in a proxy.
+	// trusts. It is not applied to a request that has a RemoteAddr, as one from httputil.ReverseProxy does.
 	IgnoreSignatures bool
 
 	// SaveHeaders names response headers to store although they look like a credential or like part of one exchange.

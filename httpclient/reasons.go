@@ -73,8 +73,9 @@ var (
 			"return middleware.OutcomeGood for it from httpclient.Options.Classify")
 	skipStoreTooSlow = newSkip(SkipStoreTooSlow,
 		"the response had to be compared with the stored answer, and the store did not give that in time")
-	skipGraphQLErrors = newSkip(SkipGraphQLErrors, "the GraphQL response has errors, so its data is incomplete")
-	skipSigned        = newSkip(SkipSigned,
+	skipGraphQLErrors = newSkip(SkipGraphQLErrors,
+		"the GraphQL response has errors beside its data, or is compressed in a way other than gzip that may hide some")
+	skipSigned = newSkip(SkipSigned,
 		"the request has an AWS signature, which never repeats: if this process signs its own requests, set "+
 			"httpclient.Options.IgnoreSignatures")
 	skipInnerRedirect = newSkip(SkipInnerRedirect,

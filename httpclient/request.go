@@ -23,8 +23,9 @@ type request struct {
 // A field is a header that has at least one value.
 type field struct {
 	*headers.Rule
-	name   string // as in the map, where it need not be canonical
-	values []string
+	name    string // as in the map, where it need not be canonical
+	values  []string
+	relayed bool // a server received it, so a stranger wrote it
 }
 
 // copyFrom fills r from req, reusing its slices.
@@ -34,7 +35,8 @@ func (r *request) copyFrom(req *http.Request, body []byte, rules *headers.Rules)
 	for name, values := range req.Header {
 		if len(values) > 0 {
 			r.values = append(r.values, values...)
-			r.fields = append(r.fields, field{rules.Of(name), name, slices.Clip(r.values[len(r.values)-len(values):])})
+			copied := slices.Clip(r.values[len(r.values)-len(values):])
+			r.fields = append(r.fields, field{rules.Of(name), name, copied, req.RemoteAddr != ""})
 		}
 	}
 	slices.SortFunc(r.fields, func(a, b field) int { return strings.Compare(a.name, b.name) })

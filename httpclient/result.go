@@ -83,7 +83,6 @@ func newReplay(req *http.Request, asked *request, stored *httpResponse, h http.H
 	r.resp.Status = statusLine(r.resp.StatusCode)
 	r.marks = [...]string{strconv.FormatInt(int64(result.Age/time.Second), 10), cacheStatus(result.Cause)}
 	h["Age"], h["Cache-Status"] = r.marks[:1:1], r.marks[1:]
-	delete(h, "Date") // SDKs set their clocks by it
 	return &r.resp
 }
 

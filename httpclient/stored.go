@@ -35,6 +35,9 @@ func appendHeader(dst []byte, h http.Header, rules *headers.Rules, cc *cacheCont
 	names := make([]string, 0, 32)
 	for name := range h {
 		needed := name == "Date" && cc.maxAge == forever && len(h["Expires"]) > 0
+		if name == "Age" {
+			continue // the engine keeps it
+		}
 		if needed || rules.Of(name).Stored && !listHas(cc.withheld, name) && !listHas(hopByHop, name) {
 			names = append(names, name)
 		}

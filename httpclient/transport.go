@@ -24,6 +24,7 @@ type Transport struct {
 	hosts       *hosts
 	routes      *routes
 	memos       *memos
+	finite      shapeSet // of exchanges whose body had no length but ended
 	dates       parsedValues[time.Time]
 	directives  parsedValues[cacheControl]
 	budget      budget
@@ -123,7 +124,11 @@ func (t *Transport) read(req *http.Request, body []byte) (*http.Response, error)
 	stored, result, err := t.engine.Do(req.Context(), &c.key, c)
 	defer c.recycle()
 	if result.Origin == middleware.Fallback {
-		return newReplay(req, &c.asked, &stored, c.headerOf(&stored), &result), nil
+		h := c.headerOf(&stored)
+		if h["Date"] != nil && !t.keyer.rules.Of("Date").Stored {
+			delete(h, "Date") // it was stored for Expires, but SDKs would set their clocks by it
+		}
+		return newReplay(req, &c.asked, &stored, h, &result), nil
 	}
 	// Any other error is the engine's or the inner transport's, and comes with no response; Fetch may even be running
 	// still.

@@ -178,14 +178,16 @@ func TestRequestDirectivesLimitAFallback(t *testing.T) {
 
 func TestExpiresIsALifetime(t *testing.T) {
 	for _, ahead := range []time.Duration{0, time.Hour} {
-		inBothTiers(t, setup{}, func(_ *testing.T, f *fixture) {
+		inBothTiers(t, setup{}, func(t *testing.T, f *fixture) {
 			f.answer(200, "good", "Cache-Control", "must-revalidate", "Date", date(ahead), "Expires", date(ahead+time.Minute))
 			f.wantLive("good")
 			f.answer(200, "expired", "Cache-Control", "must-revalidate", "Expires", "0")
 			f.wantLive("expired", path("/other"))
 			f.wantMiss(path("/other"))
 			time.Sleep(59 * time.Second)
-			f.wantStored("good")
+			if r := f.wantStored("good"); r.header["Date"] != nil {
+				t.Errorf("Date was replayed: %v", r.header)
+			}
 			time.Sleep(2 * time.Second)
 			f.wantMiss()
 		})

@@ -18,6 +18,7 @@ import (
 	"net/url"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -39,10 +40,15 @@ func main() {
 	flag.StringVar(&c.listen, "listen", "127.0.0.1:8080", "the `address` to serve on")
 	flag.StringVar(&c.store, "store", "lastgood.db", "a file `path`, or a postgres:// or cassandra:// URL")
 	flag.BoolVar(&c.transport.IgnoreNoStore, "ignore-no-store", false, "save answers even if their Cache-Control forbids it")
-	flag.Func("ignore-header", "leave this request `header` out of the key (repeatable)", func(name string) error {
-		c.transport.IgnoreHeaders = append(c.transport.IgnoreHeaders, name)
-		return nil
-	})
+	for part, names := range map[string]*[]string{
+		"header": &c.transport.IgnoreHeaders, "cookie": &c.transport.IgnoreCookies, "query": &c.transport.IgnoreQuery,
+	} {
+		usage := "leave the " + part + " with this `name` out of the key; never one that says who is asking (repeatable)"
+		flag.Func("ignore-"+part, strings.Replace(usage, "query", "query parameter", 1), func(name string) error {
+			*names = append(*names, name)
+			return nil
+		})
+	}
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "proxy: unexpected argument %q: name the backend with -backend\n", flag.Arg(0))
