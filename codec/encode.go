@@ -230,7 +230,12 @@ func (n *node) encodeList(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 
 // variantAt finds the variant that the interface at p holds.
 func (n *node) variantAt(p addr) (int, *ValueError) {
-	t := valueAt(n.typ, p).Elem().Type()
+	var t reflect.Type
+	if n.typ == anyType {
+		t = reflect.TypeOf(*as[any](p))
+	} else {
+		t = valueAt(n.typ, p).Elem().Type()
+	}
 	for i := range n.fields {
 		if n.fields[i].variant == t {
 			return i, nil

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -24,11 +25,22 @@ type guard struct {
 func (n *node) checkGuards(p addr) *ValueError {
 	for i := range n.guards {
 		g := &n.guards[i]
+		if isBlank(add(p, g.offset), g.typ.Size()) {
+			continue
+		}
 		if v := valueAt(g.typ, add(p, g.offset)); !v.IsZero() && (g.refuses == nil || g.refuses(v)) {
 			return (&ValueError{Problem: g.problem, Fix: g.fix}).under(g.step)
 		}
 	}
 	return nil
+}
+
+var blank [64]byte
+
+// isBlank is a quick test for a zero value. It misses some: those that are large,
+// and empty strings that were cut from others.
+func isBlank(p addr, size uintptr) bool {
+	return size <= uintptr(len(blank)) && bytes.Equal(bytesAt(p, size), blank[:size])
 }
 
 // guardField decides what keeps a field of owner from being stored, and adds the

@@ -41,12 +41,18 @@ func (n *node) release(s *mapScratch) {
 	}
 }
 
-var stringMapType = reflect.TypeFor[map[string]string]()
+var (
+	stringMapType = reflect.TypeFor[map[string]string]()
+	objectType    = reflect.TypeFor[map[string]any]()
+)
 
 // isStringMap reports whether n is the commonest map, which needs no reflection.
 func (n *node) isStringMap() bool {
 	return n.typ == stringMapType && n.key.op == opString && n.elem.op == opString
 }
+
+// isObject reports whether n is what JSON decodes an object to, which needs none either.
+func (n *node) isObject() bool { return n.typ == objectType && n.key.op == opString }
 
 func (n *node) encodeMap(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	if err := b.descend(dst); err != nil {
@@ -55,6 +61,11 @@ func (n *node) encodeMap(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	if n.isStringMap() {
 		if m := *as[map[string]string](p); len(m) <= smallMap {
 			return appendSmallMap(dst, m, b)
+		}
+	}
+	if n.isObject() {
+		if m := *as[map[string]any](p); len(m) <= smallMap {
+			return n.appendSmallObject(dst, m, b)
 		}
 	}
 	dst, start := begin(dst)
@@ -68,25 +79,49 @@ func (n *node) encodeMap(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 
 const smallMap = 16
 
-// appendSmallMap sorts by insertion, on the stack.
-func appendSmallMap(dst []byte, m map[string]string, b budget) ([]byte, *ValueError) {
-	var sorted [smallMap][2]string
-	count := 0
+type entry[V any] struct {
+	key   string
+	value V
+}
+
+// sortSmall appends the entries of a small map, sorted by insertion.
+func sortSmall[V any](sorted []entry[V], m map[string]V) []entry[V] {
 	for k, v := range m {
-		i := count
-		for ; i > 0 && k < sorted[i-1][0]; i-- {
+		i := len(sorted)
+		sorted = append(sorted, entry[V]{})
+		for ; i > 0 && k < sorted[i-1].key; i-- {
 			sorted[i] = sorted[i-1]
 		}
-		sorted[i] = [2]string{k, v}
-		count++
+		sorted[i] = entry[V]{k, v}
 	}
-	dst = append32(dst, uint32(count))
-	for i := range count {
+	return sorted
+}
+
+func appendSmallMap(dst []byte, m map[string]string, b budget) ([]byte, *ValueError) {
+	dst = append32(dst, uint32(len(m)))
+	for _, e := range sortSmall(make([]entry[string], 0, smallMap), m) {
 		var err *ValueError
-		if dst, err = appendText(dst, sorted[i][0], b); err != nil {
+		if dst, err = appendText(dst, e.key, b); err != nil {
 			return nil, err.inKeyOf(stringMapType)
 		}
-		if dst, err = appendText(dst, sorted[i][1], b); err != nil {
+		if dst, err = appendText(dst, e.value, b); err != nil {
+			return nil, err.under(elementName)
+		}
+	}
+	return dst, nil
+}
+
+func (n *node) appendSmallObject(dst []byte, m map[string]any, b budget) ([]byte, *ValueError) {
+	s := n.scratch.Get().(*mapScratch)
+	defer n.release(s)
+	dst = append32(dst, uint32(len(m)))
+	for _, e := range sortSmall(make([]entry[any], 0, smallMap), m) {
+		var err *ValueError
+		if dst, err = appendText(dst, e.key, b); err != nil {
+			return nil, err.inKeyOf(objectType)
+		}
+		*as[any](s.eAt) = e.value
+		if dst, err = n.elem.encode(dst, s.eAt, b); err != nil {
 			return nil, err.under(elementName)
 		}
 	}

@@ -226,6 +226,15 @@ func (n *node) fieldsHoldStream(p addr, depth int, steps *int) bool {
 func (n *node) valuesHoldStream(p addr, depth int, steps *int) bool {
 	s := n.scratch.Get().(*mapScratch)
 	defer n.release(s)
+	if n.isObject() {
+		for _, v := range *as[map[string]any](p) {
+			*as[any](s.eAt) = v
+			if n.elem.holdsStream(s.eAt, depth, steps) {
+				return true
+			}
+		}
+		return false
+	}
 	*as[addr](s.mAt) = *as[addr](p)
 	var it reflect.MapIter
 	for it.Reset(s.m); it.Next(); {

@@ -36,13 +36,10 @@ func contestants[T any](info gocql.TypeInfo) []contestant[T] {
 	return []contestant[T]{{
 		"lastgood",
 		func(v *T) (_ []byte, err error) {
-			buf, err = ours.Append(buf[:0], *v)
+			buf, err = ours.AppendFrom(buf[:0], v)
 			return buf, err
 		},
-		func(data []byte, v *T) (err error) {
-			*v, err = ours.Decode(string(data))
-			return err
-		},
+		func(data []byte, v *T) error { return ours.DecodeInto(string(data), v) },
 	}, {
 		"goccy",
 		func(v *T) ([]byte, error) {
