@@ -1,79 +1,76 @@
 package codec
 
-import (
-	"reflect"
-	"sync"
+import "github.com/lastgood/lastgood/internal/codec"
+
+// Limits on one value or key. Past them, Append fails.
+const (
+	// MaxValueBytes is 9 MiB, which leaves room for an 8 MiB body and what describes it.
+	MaxValueBytes = codec.MaxValueBytes
+	// MaxKeyBytes is 1 MiB, and bounds a key before it is hashed.
+	MaxKeyBytes = codec.MaxKeyBytes
+	// MaxDepth is 1,000. It bounds nesting, and so stops a cycle.
+	MaxDepth = codec.MaxDepth
 )
 
+// ValueError says why one value could not be encoded or decoded: Path leads to the
+// field, Problem is the reason, and Fix is what to do, if anything. Its text holds
+// no part of the value.
+type ValueError = codec.ValueError
+
+// A Layout describes encoded bytes: the name, place and encoding of every field.
+// It never changes once made, and is saved and read back as JSON.
+type Layout = codec.Layout
+
 // Codec turns values of T into CQL bytes and back. It is safe for concurrent use.
-type Codec[T any] struct {
-	own    Reader[T]
-	layout *Layout
-	shapes map[*node]*shape
-}
+type Codec[T any] struct{ compiled *codec.Codec[T] }
 
 // New compiles the encoding of T. It fails for a wrong tag or override, and for
 // a T that has no value worth storing, such as a func. A field that cannot be
 // stored is no error here: [Codec.Append] refuses the values in which it is set.
 func New[T any](opts *Options) (*Codec[T], error) {
-	if opts == nil {
-		opts = &Options{}
-	}
-	root, _, err := compile(reflect.TypeFor[T](), opts.Overrides, opts.Encodings, false)
+	compiled, err := codec.New[T](opts)
 	if err != nil {
 		return nil, err
 	}
-	markStreams(root)
-	layout, shapes := describe(root, false)
-	return &Codec[T]{Reader[T]{root, new(spare[T])}, layout, shapes}, nil
+	return &Codec[T]{compiled}, nil
 }
-
-// Layout describes the bytes that Append makes.
-func (c *Codec[T]) Layout() *Layout { return c.layout }
 
 // Append appends the bytes of v, which are never empty, and are the same for
 // equal values. If v cannot be stored exactly, it returns dst as it was and a
 // [*ValueError].
-func (c *Codec[T]) Append(dst []byte, v T) ([]byte, error) {
-	p := c.own.spare.get()
-	*p = v
-	dst, err := c.AppendFrom(dst, p)
-	c.own.spare.put(p)
-	return dst, err
+func (c *Codec[T]) Append(dst []byte, v T) ([]byte, error) { return c.compiled.Append(dst, v) }
+
+// Decode returns the value that Append wrote, or the zero T and a [*ValueError].
+// The value's strings share memory with data; all that can be changed is its own.
+func (c *Codec[T]) Decode(data string) (T, error) { return c.compiled.Decode(data) }
+
+// Layout describes the bytes that Append makes.
+func (c *Codec[T]) Layout() *Layout { return c.compiled.Layout() }
+
+// CheckLayout returns the reason why no value that was written in another
+// release's layout could be served as a T, or nil.
+func (c *Codec[T]) CheckLayout(writer *Layout) error {
+	_, err := c.compiled.Reader(writer)
+	return err
 }
 
-// AppendFrom is [Codec.Append] without the copy, for a value that is already in the heap.
-func (c *Codec[T]) AppendFrom(dst []byte, v *T) ([]byte, error) {
-	end := len(dst) + MaxValueBytes
-	out, err := c.own.root.fields[0].node.encode(dst, addr(v), budget{end: end, depth: MaxDepth})
-	if err == nil && len(out) > end {
-		err = tooLarge()
-	}
+// Key turns the arguments of a call into canonical bytes: equal arguments give
+// equal bytes in every release and on every machine, and different ones never
+// do. It is safe for concurrent use.
+type Key[K any] struct{ compiled *codec.Key[K] }
+
+// NewKey compiles the encoding of K, which covers every field, exported or not.
+func NewKey[K any](opts *KeyOptions) (*Key[K], error) {
+	compiled, err := codec.NewKey[K](opts)
 	if err != nil {
-		return dst, err.from(typeString(c.own.root.typ))
+		return nil, err
 	}
-	return out, nil
+	return &Key[K]{compiled}, nil
 }
 
-// Decode is [Reader.Decode] for bytes in the codec's own layout.
-func (c *Codec[T]) Decode(data string) (T, error) { return c.own.Decode(data) }
+// Append appends the bytes of key. If they would not cover it exactly, it
+// returns dst as it was and a [*ValueError].
+func (k *Key[K]) Append(dst []byte, key K) ([]byte, error) { return k.compiled.Append(dst, key) }
 
-// DecodeInto is [Reader.DecodeInto] for bytes in the codec's own layout.
-func (c *Codec[T]) DecodeInto(data string, v *T) error { return c.own.DecodeInto(data, v) }
-
-// spare lends zero values in the heap. The encoder works on addresses, so a
-// value that is passed or returned by value would otherwise be allocated.
-type spare[T any] struct{ pool sync.Pool }
-
-func (s *spare[T]) get() *T {
-	if p, ok := s.pool.Get().(*T); ok {
-		return p
-	}
-	return new(T)
-}
-
-func (s *spare[T]) put(p *T) {
-	var zero T
-	*p = zero
-	s.pool.Put(p)
-}
+// Layout describes the key, so that a plan can tell when it has changed.
+func (k *Key[K]) Layout() *Layout { return k.compiled.Layout() }

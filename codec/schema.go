@@ -1,96 +1,60 @@
 package codec
 
-import (
-	"fmt"
-	"regexp"
-	"slices"
-	"strings"
-)
+import "github.com/lastgood/lastgood/internal/codec"
 
-// Schema is the set of types and tables that a store holds.
-type Schema struct {
-	Types  []UDT
-	Tables []Table
-}
+// Schema is what a store holds, as the fields Types []UDT and Tables []Table.
+// Has(step) reports whether it already shows a step's effect, and Steps returns
+// the steps that create it.
+type Schema = codec.Schema
 
-// UDT is a CQL user-defined type. Its name consists of lower-case letters,
-// digits and underscores, and ends in "_t": Cassandra cannot restart once it
-// holds a type that is named like a built-in one.
-type UDT struct {
-	Name   string
-	Fields []Field // in stored order
-}
+// UDT is a CQL user-defined type: a Name, and its Fields in stored order. The name
+// consists of lower-case letters, digits and underscores, and ends in "_t".
+type UDT = codec.UDT
 
-// Field is one field of a [UDT].
-type Field struct {
-	Name string
-	// Type is spelled as in Cassandra's system_schema.types, with every
-	// collection and UDT frozen: "frozen<map<text, frozen<user_t>>>".
-	Type string
-}
+// Field is one field of a [UDT]: a Name, and a Type that is spelled as in Cassandra's
+// system_schema.types, such as "frozen<map<text, frozen<user_t>>>".
+type Field = codec.Field
 
-// Table maps a partition and a row, both blobs, to one cell.
-type Table struct {
-	Name string
-	Cell string // the name of the cell's UDT; empty for a blob
-}
+// Table maps a partition and a row, both blobs, to one cell. It has a Name, and in
+// Cell the name of the cell's UDT, which is empty for a blob.
+type Table = codec.Table
+
+// Step is one change to a [Schema]. No step removes or changes anything.
+// CQL(keyspace) returns it as a statement. Its fields are:
+//
+//	Kind  StepKind
+//	Type  UDT   // CreateType: the whole type. AddField: its name and the one new field.
+//	Table Table // CreateTable
+type Step = codec.Step
 
 // StepKind says what a [Step] does.
-type StepKind int
+type StepKind = codec.StepKind
 
 // The kinds of [Step].
 const (
-	CreateType StepKind = iota + 1
-	AddField
-	CreateTable
+	CreateType  = codec.CreateType
+	AddField    = codec.AddField
+	CreateTable = codec.CreateTable
 )
 
-// Step is one change to a [Schema]. No step removes or changes anything.
-type Step struct {
-	Kind  StepKind
-	Type  UDT   // CreateType: the whole type. AddField: its name and the one new field.
-	Table Table // CreateTable
-}
+// Catalog is all that a plan knows of a store: its Schema, and what each table has
+// been written with. The zero Catalog is an empty store. MarshalText returns it as
+// JSON that is made to be committed.
+type Catalog = codec.Catalog
 
-// CQL returns the step as one statement, with no final semicolon and no table
-// options. An empty keyspace leaves the name unqualified.
-func (s Step) CQL(keyspace string) string {
-	prefix := ""
-	if keyspace != "" {
-		prefix = quote(keyspace) + "."
-	}
-	fields := make([]string, len(s.Type.Fields))
-	for i, f := range s.Type.Fields {
-		fields[i] = quote(f.Name) + " " + udtName.ReplaceAllStringFunc(f.Type, quote)
-	}
-	switch s.Kind {
-	case CreateType:
-		return fmt.Sprintf("CREATE TYPE IF NOT EXISTS %s%s (\n  %s\n)", prefix, quote(s.Type.Name), strings.Join(fields, ",\n  "))
-	case AddField:
-		return fmt.Sprintf("ALTER TYPE %s%s ADD %s", prefix, quote(s.Type.Name), strings.Join(fields, ""))
-	default:
-		cell := "blob"
-		if s.Table.Cell != "" {
-			cell = "frozen<" + quote(s.Table.Cell) + ">"
-		}
-		return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s%s (\n  \"part\" blob,\n  \"row\" blob,\n  \"cell\" %s,\n  PRIMARY KEY (\"part\", \"row\")\n)",
-			prefix, quote(s.Table.Name), cell)
-	}
-}
+// Method is what a plan knows of one cached method: its Table, and the layouts of
+// its Key and its Value.
+type Method = codec.Method
 
-// Has reports whether the schema already shows the effect of step.
-func (s Schema) Has(step Step) bool {
-	if step.Kind == CreateTable {
-		return slices.Contains(s.Tables, step.Table)
-	}
-	return slices.ContainsFunc(s.Types, func(t UDT) bool {
-		missing := func(f Field) bool { return !slices.Contains(t.Fields, f) }
-		return t.Name == step.Type.Name && !slices.ContainsFunc(step.Type.Fields, missing)
-	})
-}
+// Plan is what a release needs of a store. Steps lists the changes in order, Warnings
+// the stored answers that it would stop serving, and Catalog is the result. Err
+// returns why any method cannot be migrated, and String the plan as a CQL script.
+type Plan = codec.Plan
 
-var udtName = regexp.MustCompile(`\b\w+_t\b`)
+// ChangeError says that a field's CQL type has changed, which Cassandra cannot do.
+// Its fields are the stored Type and Field, the GoType, the Old and New CQL types, and a Fix.
+type ChangeError = codec.ChangeError
 
-func quote(identifier string) string {
-	return `"` + strings.ReplaceAll(identifier, `"`, `""`) + `"`
-}
+// NewPlan compares methods with a catalogue, and changes neither. A method that
+// cannot be migrated adds no step, and does not affect the others.
+func NewPlan(catalog Catalog, methods []Method) *Plan { return codec.NewPlan(catalog, methods) }

@@ -91,7 +91,7 @@ func (s *schema) accepts(layout string) bool {
 	writer := new(codec.Layout)
 	err := json.NewDecoder(flate.NewReader(strings.NewReader(layout))).Decode(writer)
 	if err == nil {
-		_, err = s.codec.Reader(writer)
+		err = s.codec.CheckLayout(writer)
 	}
 	s.verdicts.Store(strings.Clone(layout), err == nil) // layout is a part of the whole reply
 	return err == nil

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/backdoor"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/storage"
 	"github.com/lastgood/lastgood/middleware"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/policy"
 	"github.com/lastgood/lastgood/internal/storage"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/gocql/gocql"
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/lastgood/lastgood/codec"
 	"github.com/lastgood/lastgood/internal/bench/shapes"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 

@@ -3,7 +3,7 @@ package cell
 import (
 	"time"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/store"
 )
 

@@ -3,7 +3,7 @@ package cell
 import (
 	"errors"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 )
 
 // Record is one encoded answer.

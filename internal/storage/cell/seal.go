@@ -10,7 +10,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/store"
 )
 

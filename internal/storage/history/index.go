@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/storage/cell"
 	"github.com/lastgood/lastgood/internal/storage/readiness"
 	"github.com/lastgood/lastgood/store"

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/store"
 )
 

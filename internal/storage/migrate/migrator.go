@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/storage/cell"
 	"github.com/lastgood/lastgood/store"
 	"github.com/lastgood/lastgood/store/storeutil"

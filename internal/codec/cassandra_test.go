@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/storage/migrate"
 	"github.com/lastgood/lastgood/internal/testing/localnode"
 	"github.com/lastgood/lastgood/internal/testing/testrig"

@@ -19,12 +19,12 @@ const (
 // placeholder stands in a UDT that has no field yet, since CQL has no empty ones.
 var placeholder = Field{"empty", "boolean"}
 
-// A binder finds or makes the stored type of each path of one method.
+// A migrator finds or makes the stored type of each path of one method.
 //
 // The schema says which type a path has. The table's earlier layouts say which
 // field of that type each name was stored in, since a field's place in a layout
 // is its place in the UDT.
-type binder struct {
+type migrator struct {
 	*draft
 	table string
 	cell  string // its UDT
@@ -39,7 +39,7 @@ type binder struct {
 	weight  int             // how often the table uses the UDT that is gaining a field
 }
 
-func (b *binder) bindTable(value *Layout, past []Release) *Binding {
+func (b *migrator) bindTable(value *Layout, past []Release) *Binding {
 	table, exists := b.tables[b.table]
 	isEnvelope := func(name string) bool {
 		fields := b.types[name]
@@ -90,7 +90,7 @@ func columnName(name string) string { return strings.ToLower(strings.ReplaceAll(
 
 // bind returns s as it is stored in a field of type cql, and how to get there.
 // old is what earlier releases stored in that field.
-func (b *binder) bind(s *shape, cql string, old []*shape, path *trail) (*shape, *move) {
+func (b *migrator) bind(s *shape, cql string, old []*shape, path *trail) (*shape, *move) {
 	if s.cql == timeCQL {
 		b.need(column{udt: timeName})
 	}
@@ -130,7 +130,7 @@ func unlessSame(s, stored *shape, mv *move) (*shape, *move) {
 }
 
 // bindFields gives each member of s a field of udt, after the first skip.
-func (b *binder) bindFields(s *shape, udt string, skip int, old []*shape, path *trail) (*shape, *move) {
+func (b *migrator) bindFields(s *shape, udt string, skip int, old []*shape, path *trail) (*shape, *move) {
 	if slices.Contains(b.parents, udt) {
 		b.errs = append(b.errs, fmt.Errorf("the stored type %s contains itself, so the catalogue is damaged", udt))
 		return s, nil
@@ -179,7 +179,7 @@ func (b *binder) bindFields(s *shape, udt string, skip int, old []*shape, path *
 	return unlessSame(s, stored, mv)
 }
 
-func (b *binder) need(c column) {
+func (b *migrator) need(c column) {
 	if step, pending := b.madeBy[c]; pending {
 		b.needs[step] = true
 	}
@@ -197,7 +197,7 @@ func hasChosenEncoding(s *shape, depth int) bool {
 
 // place returns a field for a name that is new to this path: the one of that
 // name if it fits, as when the type is shared or was made by hand, or a new one.
-func (b *binder) place(m member, udt string, skip int, path *trail, free func(int) bool) int {
+func (b *migrator) place(m member, udt string, skip int, path *trail, free func(int) bool) int {
 	for n := 1; ; n++ {
 		name := numbered(columnName(m.name), n)
 		i := slices.IndexFunc(b.types[udt], func(f Field) bool { return f.Name == name })
@@ -218,7 +218,7 @@ func (b *binder) place(m member, udt string, skip int, path *trail, free func(in
 	}
 }
 
-func (b *binder) refuse(parent *shape, m member, udt string, field Field) {
+func (b *migrator) refuse(parent *shape, m member, udt string, field Field) {
 	name := columnName(m.name) + "_v2"
 	fix := fmt.Sprintf("give it a new stored name with the tag `lastgood:%q` or the override codec.Rename[%s](%q, %q)", name, m.owner, m.goName, name)
 	switch {

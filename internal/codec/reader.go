@@ -25,8 +25,8 @@ func (c *Codec[T]) Reader(writer *Layout) (*Reader[T], error) {
 	if problems := fatal(writer.root, c.layout.root); problems != "" {
 		return nil, fmt.Errorf("answers stored by another release cannot be read as %s: %s", typeString(c.own.root.typ), problems)
 	}
-	a := adapter{c.shapes, map[adapted]*node{}}
-	return &Reader[T]{a.adapt(writer.root, c.own.root), c.own.spare}, nil
+	a := translator{c.shapes, map[translation]*node{}}
+	return &Reader[T]{a.translate(writer.root, c.own.root), c.own.spare}, nil
 }
 
 // fatal lists the differences that stop every answer.
@@ -84,13 +84,13 @@ func (n *node) decodeRoot(data string, p addr) (err error) {
 	return nil
 }
 
-// adapter derives the nodes that read a writer's bytes from the reader's own.
-type adapter struct {
+// translator derives the nodes that read a writer's bytes from the reader's own.
+type translator struct {
 	shapes map[*node]*shape
-	done   map[adapted]*node
+	done   map[translation]*node
 }
 
-type adapted struct {
+type translation struct {
 	writer *shape
 	reader *node
 }
@@ -101,26 +101,26 @@ func refused(format string, args ...any) slot {
 	return slot{op: opRefuse, node: &node{op: opRefuse, refusal: fmt.Sprintf(format, args...)}}
 }
 
-// adapt is given only pairs that have no fatal difference.
-func (a adapter) adapt(w *shape, r *node) *node {
-	if n := a.done[adapted{w, r}]; n != nil {
+// translate is given only pairs that have no fatal difference.
+func (a translator) translate(w *shape, r *node) *node {
+	if n := a.done[translation{w, r}]; n != nil {
 		return n
 	}
 	n := new(*r)
-	a.done[adapted{w, r}] = n
+	a.done[translation{w, r}] = n
 	switch r.op {
 	case opPointer:
-		n.elem = a.adapt(w, r.elem)
+		n.elem = a.translate(w, r.elem)
 	case opSlice, opArray, opBox:
-		n.elem = a.adapt(w.members[0].shape, r.elem)
+		n.elem = a.translate(w.members[0].shape, r.elem)
 	case opFormat:
 		if r.format.Check != nil {
 			n.check = r.format.Check(w.description(map[*shape]*Description{}))
 		}
 	case opSet:
-		n.key = a.adapt(w.members[0].shape, r.key)
+		n.key = a.translate(w.members[0].shape, r.key)
 	case opMap:
-		n.key, n.elem = a.adapt(w.members[0].shape, r.key), a.adapt(w.members[1].shape, r.elem)
+		n.key, n.elem = a.translate(w.members[0].shape, r.key), a.translate(w.members[1].shape, r.elem)
 	case opStruct, opUnion:
 		n.fields = make([]slot, len(w.members))
 		for i, m := range w.members {
@@ -140,7 +140,7 @@ func (a adapter) adapt(w *shape, r *node) *node {
 					continue
 				}
 			}
-			f.node = a.adapt(w.members[i].shape, f.node)
+			f.node = a.translate(w.members[i].shape, f.node)
 			n.fields[i] = f
 		}
 	}

@@ -10,7 +10,7 @@ import (
 // create returns the CQL type for a path that has none yet, and plans the UDTs
 // that it needs. A struct is a UDT if all of it fits in the schema. One at the
 // top of a value always is, so that cqlsh shows at least its fields.
-func (b *binder) create(s *shape, path *trail, fallback string, top bool) string {
+func (b *migrator) create(s *shape, path *trail, fallback string, top bool) string {
 	if s.cql == timeCQL && b.types[timeName] == nil {
 		b.apply(Step{Kind: CreateType, Type: UDT{timeName, slices.Clone(timeUDT.Fields)}})
 	}
@@ -52,7 +52,7 @@ func (b *binder) create(s *shape, path *trail, fallback string, top bool) string
 // declare returns the name of a UDT with exactly these fields. A type that
 // finds its name taken is named after its table too, so that the search does
 // not grow with the number of methods.
-func (b *binder) declare(stem string, fields []Field) string {
+func (b *migrator) declare(stem string, fields []Field) string {
 	for n := 0; ; n++ {
 		name := stem + "_t"
 		if n > 0 {
@@ -74,14 +74,14 @@ func (b *binder) declare(stem string, fields []Field) string {
 }
 
 // leadsBack reports whether using udt here would make a type contain itself.
-func (b *binder) leadsBack(udt string) bool {
+func (b *migrator) leadsBack(udt string) bool {
 	reached := map[string]int{}
 	b.expand(udt, reached)
 	return slices.ContainsFunc(b.parents, func(parent string) bool { return reached[parent] > 0 })
 }
 
 // measure takes the size of the table's type, before udt gains a field.
-func (b *binder) measure(udt string) {
+func (b *migrator) measure(udt string) {
 	b.used = map[string]int{}
 	b.uses = b.expand(b.cell, b.used) - 1
 	delete(b.used, b.cell)
@@ -92,7 +92,7 @@ func (b *binder) measure(udt string) {
 }
 
 // fits reports whether the table has room for all the UDTs of s.
-func (b *binder) fits(s *shape) bool {
+func (b *migrator) fits(s *shape) bool {
 	used, uses := maps.Clone(b.used), b.uses
 	var walk func(s *shape) bool
 	walk = func(s *shape) bool {

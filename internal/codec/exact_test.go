@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/testing/testrig"
 )
 

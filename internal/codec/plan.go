@@ -102,7 +102,7 @@ func NewPlan(catalog Catalog, methods []Method) *Plan {
 func (d *draft) plan(m Method, history []Release) MethodPlan {
 	_, existed := d.tables[m.Table]
 	mark := len(d.steps)
-	b := &binder{draft: d, table: m.Table, needs: map[int]bool{}, open: map[*shape]bool{}}
+	b := &migrator{draft: d, table: m.Table, needs: map[int]bool{}, open: map[*shape]bool{}}
 	var past []Release // a table that has been dropped has none
 	if existed {
 		past = history
