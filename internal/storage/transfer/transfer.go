@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/storage/migrate"
 	"github.com/lastgood/lastgood/store"
 )

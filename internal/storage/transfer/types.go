@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/store/storeutil"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 )
 
 // randomSchema draws from few names, so that two schemas often clash or extend each other.
