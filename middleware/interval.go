@@ -60,7 +60,7 @@ func NewInterval[K, T any](cache *Cache, name string, scope Scope, when func(T) 
 	p.refuse(when == nil, "the func that gives an item's time is nil")
 	p.refuse(o.Order > Descending, "Order is %d; give Ascending, Descending, or 0 to learn it", o.Order)
 	if err := errors.Join(p...); err != nil {
-		return nil, failed(fmt.Sprintf("method %op", name), err)
+		return nil, failed(fmt.Sprintf("method %q", name), err)
 	}
 	m := &Interval[K, T]{}
 	if err := m.init(cache, name, scope, o.MethodOptions, m.index.Merge); err != nil {

@@ -182,6 +182,10 @@ func (r *reader) take(slots []*slot) (_ []*slot, stay bool) {
 	defer r.mu.Unlock()
 	for r.waiting.Len() > 0 && len(slots) < maxReadBatch {
 		req := r.waiting.Back().Value.(*request)
+		if req.ctx.Err() != nil { // its caller has not yet had the time to withdraw it
+			r.waiting.Remove(req.element)
+			continue
+		}
 		// A table has tasks or addresses, never both, and a task runs alone.
 		if req.task != nil && len(slots) > 0 {
 			break

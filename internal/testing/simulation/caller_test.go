@@ -17,8 +17,9 @@ type behaviour int
 const (
 	answers behaviour = iota
 	answersUnstorably
-	omitsOne  // a batch leaves an id out
-	failsHalf // a batch answers one id and fails the rest
+	answersWithALabel // which it gets as a fallback, so that the answer is as old
+	omitsOne          // a batch leaves an id out
+	failsHalf         // a batch answers one id and fails the rest
 	fails
 	throttles
 	hangs
@@ -37,8 +38,8 @@ func (tooManyRequests) StatusCode() int { return 429 }
 func (w *world) pickBehaviour(rng *rand.Rand) behaviour {
 	outage := time.Since(w.start)/(20*time.Second)%4 == 3
 	switch n := rng.IntN(100); {
-	case n < 8:
-		return pick(rng, answersUnstorably, omitsOne, failsHalf, failsHalf, saysGone, saysGone, rejects, panics)
+	case n < 10:
+		return pick(rng, answersWithALabel, answersWithALabel, answersUnstorably, omitsOne, failsHalf, failsHalf, saysGone, saysGone, rejects, panics)
 	case n < 15, outage && n < 90:
 		return pick(rng, fails, fails, fails, hangs)
 	case n < 55:
@@ -98,7 +99,7 @@ func asUser(user int) context.Context {
 // call makes one random call and records it.
 func (w *world) call(l *life, rng *rand.Rand) {
 	cells, user := w.pickCells(rng)
-	c := &call{life: l, cells: cells, entered: never, left: never}
+	c := &call{life: l, cells: cells, entered: never, left: never, labelFrom: -1}
 	ctx, cancel := context.WithCancel(asUser(user))
 	defer cancel()
 	switch rng.IntN(10) {
@@ -149,6 +150,10 @@ func cloneAnswers(answers map[cell]answer) map[cell]answer {
 func (w *world) backend(c *call, does behaviour, delay time.Duration, rng *rand.Rand) backend {
 	return func(ctx context.Context) (gave map[cell]answer, err error) {
 		w.note(func(now moment) { c.entered = now })
+		if does == answersWithALabel {
+			from := time.Since(w.start) - w.labels.use(ctx, rng.IntN(4) == 0)
+			w.note(func(moment) { c.labelFrom = from })
+		}
 		if does == hangs {
 			delay = 3 * backendTimeout / 2 // the mode off has no timeout
 		}
@@ -169,10 +174,14 @@ func (w *world) backend(c *call, does behaviour, delay time.Duration, rng *rand.
 // answer needs the mutex.
 func (w *world) answer(c *call, does behaviour, rng *rand.Rand) (gave map[cell]answer, err error) {
 	record := func(what string, to cell, version int) {
-		w.writes[to] = append(w.writes[to], &write{
+		p := &write{
 			life: c.life, what: what, version: version, call: c, landed: never,
 			invoked: c.invoked, began: c.entered, answered: c.left,
-		})
+		}
+		if c.labelFrom >= 0 {
+			p.backdated = c.left.t - c.labelFrom
+		}
+		w.writes[to] = append(w.writes[to], p)
 	}
 	cells := c.cells
 	switch batch := c.method() == prices; {
@@ -194,6 +203,13 @@ func (w *world) answer(c *call, does behaviour, rng *rand.Rand) (gave map[cell]a
 		return nil, errBackend
 	}
 
+	// If the queue cannot take the miss that such an answer leaves, the key's whole history goes.
+	cramped := c.life.options.QueueBytes < roomyQueue || c.life.closed.invoked != never
+	if does == answersUnstorably && c.method() == payments && cramped {
+		for _, to := range deleted(cells) {
+			record("unstorable nearby", to, 0)
+		}
+	}
 	gave = map[cell]answer{}
 	for i, to := range cells {
 		// Answers often repeat, and sometimes go back to the one before.

@@ -32,6 +32,7 @@ func (w *world) check(seen tally) []violation {
 			seen["fallbacks from "+c.result.Tier.String()]++
 			seen["fallbacks of "+c.method().String()]++
 			w.checkFallback(c)
+			w.checkMode(c, seen)
 		}
 		if c.mustBeServed() && !w.mayBeInMode(c.method(), c.invoked.t, c.returned.t, middleware.ModeOff, middleware.ModeForced) {
 			seen["misses"]++
@@ -53,7 +54,8 @@ func (w *world) checkTiming(c *call) {
 	case c.deadline > 0 && took > c.deadline:
 		w.violated(storeCannotHurt, "past its deadline: %v", c)
 	case c.result.State == breaker.Reversed, c.panicked:
-	case c.result.Origin == middleware.Backend && took != c.left.t-c.entered.t:
+	// A backend that is behind, or has asked for a pause, is called after a look in the store.
+	case c.result.Origin == middleware.Backend && (c.returned.t != c.left.t || !c.life.sheds && c.entered.t != c.invoked.t):
 		w.violated(storeCannotHurt, "the backend took %v: %v", c.left.t-c.entered.t, c)
 	case took > backendTimeout+readTimeout:
 		w.violated(storeCannotHurt, "longer than both timeouts: %v", c)
@@ -84,6 +86,11 @@ func (w *world) checkValues(c *call) {
 	}
 }
 
+// grain allows for times that are stored in whole microseconds.
+const grain = 3 * time.Microsecond
+
+func sameAge(a, b time.Duration) bool { return (a - b).Abs() <= grain }
+
 // checkFallback looks, for each cell, for a time when the backend gave what was
 // served, such that nothing had outdated it and the age is right.
 func (w *world) checkFallback(c *call) {
@@ -96,8 +103,8 @@ func (w *world) checkFallback(c *call) {
 				continue
 			}
 			given = true
-			age := c.returned.t - p.answered.t
-			if age > c.result.Age {
+			age := p.ageAt(c.returned)
+			if age > c.result.Age+grain {
 				continue
 			}
 			young = true
@@ -105,7 +112,8 @@ func (w *world) checkFallback(c *call) {
 				objection = problem
 				continue
 			}
-			if current = true; age == c.result.Age {
+			current = true
+			if sameAge(age, c.result.Age) {
 				dated = true
 				break
 			}
@@ -130,12 +138,40 @@ func (w *world) checkFallback(c *call) {
 	}
 }
 
+// checkMode objects to a fallback in a mode that serves none, if its instance must
+// have known of that: from a poll, or because the mode is older than the instance.
+func (w *world) checkMode(c *call, seen tally) {
+	var last *order
+	for _, o := range w.modes {
+		if o.method != c.method() || c.returned.before(o.invoked) {
+			continue
+		}
+		if last != nil && (!last.stored || o.invoked.t <= last.returned.t) && last.until >= c.invoked.t {
+			return // either may be in force
+		}
+		last = o
+	}
+	if last == nil || !last.stored || last.until <= c.returned.t || c.result.Reason == middleware.ReasonOutage && len(c.gave) > 0 {
+		return
+	}
+	started := last.returned.before(c.life.started) &&
+		!slices.ContainsFunc(c.life.link.trouble, func(p period) bool { return p.from <= c.returned.t })
+	polled := !c.shaken() && last.returned.plus(pollInterval+fineRead).before(c.returned)
+	if !started && !polled {
+		return
+	}
+	seen["fallbacks in a known mode"]++
+	if last.mode == middleware.ModeOff || last.mode == middleware.ModeForced {
+		w.violated(newestWins, "served in the mode %+v, having started at %v: %v", *last, c.life.started, c)
+	}
+}
+
 // datedByAnEmptyPart allows for a slot that lies in two pages. While a merge has
 // written only one, the part without the item still comes from an earlier answer.
 func (w *world) datedByAnEmptyPart(c *call) bool {
 	return c.method() == payments && slices.ContainsFunc(c.cells, func(to cell) bool {
 		return slices.ContainsFunc(w.writes[to], func(p *write) bool {
-			return p.version != 0 && c.returned.t-p.answered.t == c.result.Age && w.outdated(c, to, p) == ""
+			return p.version != 0 && sameAge(p.ageAt(c.returned), c.result.Age) && w.outdated(c, to, p) == ""
 		})
 	})
 }
@@ -185,11 +221,14 @@ func (w *world) owed(c *call, to cell) bool {
 		if p.version == 0 || p.call == c || p.dropped || p.local || !p.seenBy(c, lag) {
 			continue
 		}
+		if slices.ContainsFunc(w.lives, func(l *life) bool { return l.widenedBetween(to.Method, p.invoked, c.returned) }) {
+			return false
+		}
 		return !slices.ContainsFunc(writes, func(o *write) bool {
 			if c.returned.before(o.invoked) || p.newer(o) {
 				return false
 			}
-			return o.version == 0 || c.returned.t-o.invoked.t >= w.maxAge || slices.ContainsFunc(w.purges, func(purge *order) bool {
+			return o.version == 0 || max(c.returned.t-o.invoked.t, o.ageAt(c.returned)) >= w.maxAge || slices.ContainsFunc(w.purges, func(purge *order) bool {
 				_, perhaps := purge.covers(to.Method, o)
 				return perhaps && purge.invoked.before(c.returned)
 			})
@@ -226,6 +265,9 @@ func (w *world) checkCounts(l *life, seen tally) {
 	for m := range numMethods {
 		s := l.final.Methods[m.String()]
 		var calls, fallbacks, unstorable uint64
+		if m == prices {
+			calls = l.floods
+		}
 		for _, c := range w.calls {
 			if c.life != l || c.method() != m || c.panicked {
 				continue
@@ -242,6 +284,9 @@ func (w *world) checkCounts(l *life, seen tally) {
 		}
 		if l.options.QueueBytes == roomyQueue && s.Skipped["queue_full"]+s.Skipped["delete_lost"] > 0 {
 			w.violated(nothingIsSilent, "%v dropped writes with room in its queue: %v", l, s.Skipped)
+		}
+		if s.Skipped["delete_lost"] > 0 && (m != prices || l.floods == 0) {
+			w.violated(storeCannotHurt, "%v widened the deletes of %v, which had no flood", l, m)
 		}
 		for _, counts := range []map[string]uint64{s.Skipped, s.Unusable} {
 			for reason, n := range counts {

@@ -107,12 +107,17 @@ type write struct {
 	// It is ordered by a time between invoked and began.
 	invoked, began moment
 	answered       moment
-	accepted       moment // from then on its instance must know of it
-	landed         moment // by then it must be in the store, unless it was dropped
-	optional       bool   // it may rightly have had no effect
-	local          bool   // it need have none beyond its instance
-	dropped        bool   // a drop was counted while it was on its way
+	backdated      time.Duration // how much older than that it is, for the stored answer that it used
+	accepted       moment        // from then on its instance must know of it
+	landed         moment        // by then it must be in the store, unless it was dropped
+	optional       bool          // it may rightly have had no effect
+	local          bool          // it need have none beyond its instance
+	widened        bool          // a delete may have become a wider one, which arrives as a purge does
+	dropped        bool          // a drop was counted while it was on its way
 }
+
+// ageAt is the true age of w's answer.
+func (w *write) ageAt(m moment) time.Duration { return m.t - w.answered.t + w.backdated }
 
 // tick is more than stamps run ahead of the clock, and less than any sleep.
 const tick = 500 * time.Microsecond
@@ -123,8 +128,8 @@ func (w *write) newer(o *write) bool {
 }
 
 func (w *write) String() string {
-	return fmt.Sprintf("%s v%d on %v: began %v answered %v accepted %v landed %v optional=%t local=%t dropped=%t",
-		w.what, w.version, w.life, w.began, w.answered, w.accepted, w.landed, w.optional, w.local, w.dropped)
+	return fmt.Sprintf("%s v%d on %v: began %v answered %v backdated %v accepted %v landed %v optional=%t local=%t dropped=%t",
+		w.what, w.version, w.life, w.began, w.answered, w.backdated, w.accepted, w.landed, w.optional, w.local, w.dropped)
 }
 
 // A reply is what a caller got.
@@ -148,6 +153,7 @@ type call struct {
 	entered, left moment
 	gave          map[cell]answer
 	unstorable    int
+	labelFrom     time.Duration // when the stored label that it used was saved; negative for none
 }
 
 func (c *call) method() method { return c.cells[0].Method }

@@ -33,6 +33,8 @@ type backend func(ctx context.Context) (map[cell]answer, error)
 type service interface {
 	do(ctx context.Context, cells []cell, b backend) reply
 	forget(ctx context.Context, cells []cell) error
+	forgetUser(ctx context.Context, m method) error
+	flood(ctx context.Context, ids []string)
 	stats() middleware.Stats
 }
 
@@ -45,6 +47,9 @@ type life struct {
 	link    *link
 	log     bytes.Buffer // the handler has a lock
 
+	sheds   bool
+	started moment
+	floods  uint64
 	ready   moment // Init has succeeded
 	closed  flush
 	flushes []flush
@@ -58,12 +63,12 @@ func (l *life) String() string {
 
 // A count is how many drops an instance had owned up to.
 type count struct {
-	at            moment
-	puts, deletes [numMethods]uint64
+	at                     moment
+	puts, deletes, widened [numMethods]uint64
 }
 
 func (w *world) newLife(rng *rand.Rand) *life {
-	l := &life{ready: never, closed: flush{invoked: never, returned: never}}
+	l := &life{ready: never, closed: flush{invoked: never, returned: never}, sheds: rng.IntN(2) == 0}
 	l.link = &link{Store: w.store.Open(), lateTo: w.store, world: w, rng: rand.New(rand.NewPCG(rng.Uint64(), 0)), changed: make(chan struct{})}
 	l.options = middleware.Options{
 		MemoryBytes:  pick[int64](rng, 0, 0, 3<<10, 1<<20, 1<<20),
@@ -91,13 +96,13 @@ func (w *world) newLife(rng *rand.Rand) *life {
 		db = w.sabotage.store(db)
 	}
 	w.note(func(now moment) {
-		l.id, w.lives = len(w.lives), append(w.lives, l)
+		l.started, l.id, w.lives = now, len(w.lives), append(w.lives, l)
 		if rng.IntN(4) == 0 {
 			l.link.set(pick(rng, down, hanging), now)
 		}
 	})
 	l.cache = testrig.Must(middleware.New(db, &l.options))
-	l.service = w.newInstance(l.cache, rng)
+	l.service = w.newInstance(l, rng)
 	if w.sabotage.service != nil {
 		l.service = w.sabotage.service(l.service)
 	}
@@ -115,7 +120,8 @@ type instance struct {
 	web      *httpclient.Transport
 }
 
-func (w *world) newInstance(cache *middleware.Cache, rng *rand.Rand) *instance {
+func (w *world) newInstance(l *life, rng *rand.Rand) *instance {
+	cache := l.cache
 	scope := func(m method) middleware.Scope {
 		if !w.perUser[m] {
 			return middleware.Shared()
@@ -127,6 +133,7 @@ func (w *world) newInstance(cache *middleware.Cache, rng *rand.Rand) *instance {
 			Timeout:      backendTimeout,
 			SoftTimeout:  pick(rng, 0, 0, 60*time.Millisecond),
 			RefreshAfter: pick(rng, 0, 2*time.Second),
+			NoShedding:   !l.sheds,
 			MaxAge:       w.maxAge,
 			Retention:    w.retention,
 			Breaker:      testrig.Must(breaker.New(&breaker.Options{OpenFor: time.Second, MaxOpenFor: 4 * time.Second, FailureRate: pick(rng, -1, 0.5)})),
@@ -140,8 +147,9 @@ func (w *world) newInstance(cache *middleware.Cache, rng *rand.Rand) *instance {
 	in.interval = testrig.Must(middleware.NewInterval[string](cache, payments.String(), scope(payments), func(a answer) time.Time { return a.Time },
 		&middleware.IntervalOptions{MethodOptions: *options(), Order: middleware.Ascending}))
 	o := options()
+	o.Breaker = nil // each host has its own
 	in.web = testrig.Must(httpclient.New(cache, pages.String(), scope(pages), origin{}, &httpclient.Options{
-		Timeout: o.Timeout, SoftTimeout: o.SoftTimeout, RefreshAfter: o.RefreshAfter, MaxAge: o.MaxAge, Retention: o.Retention,
+		Method:  o,
 		Breaker: &breaker.Options{OpenFor: time.Second, MaxOpenFor: 4 * time.Second},
 	}))
 	return in
@@ -167,6 +175,22 @@ func (in *instance) forget(ctx context.Context, cells []cell) error {
 	default:
 		return in.single[first.Method].Forget(ctx, keyName(first.Key))
 	}
+}
+
+func (in *instance) forgetUser(ctx context.Context, m method) error {
+	switch m {
+	case prices:
+		return in.batch.ForgetUser(ctx)
+	case payments:
+		return in.interval.ForgetUser(ctx)
+	default:
+		return in.single[m].ForgetUser(ctx)
+	}
+}
+
+// flood asks for ids that the backend lacks, each of which is then deleted.
+func (in *instance) flood(ctx context.Context, ids []string) {
+	_, _, _ = in.batch.Do(ctx, ids, func(context.Context, []string) (map[string]answer, error) { return nil, nil })
 }
 
 func (in *instance) do(ctx context.Context, cells []cell, b backend) reply {

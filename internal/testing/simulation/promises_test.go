@@ -47,14 +47,21 @@ func (l *life) writtenBy(t time.Duration) moment {
 }
 
 // droppedBetween reports whether l may have counted a drop like w's in a period.
+// A delete is dropped only by Close.
 func (l *life) droppedBetween(m method, w *write, from, to moment) bool {
-	read := func(c count) uint64 {
-		// An answer that cannot be stored hides part of an interval as a put would.
-		if w.version == 0 && (m != payments || w.what != "unstorable") {
-			return c.deletes[m]
-		}
-		return c.puts[m]
+	if w.version == 0 {
+		return l.rose(func(c count) uint64 { return c.deletes[m] }, from, to)
 	}
+	return l.rose(func(c count) uint64 { return c.puts[m] }, from, to)
+}
+
+// widenedBetween reports whether l may have widened a delete in a period.
+func (l *life) widenedBetween(m method, from, to moment) bool {
+	return l.floods > 0 && l.rose(func(c count) uint64 { return c.widened[m] }, from, to)
+}
+
+// rose reports whether a counter may have risen in a period.
+func (l *life) rose(read func(count) uint64, from, to moment) bool {
 	var before uint64
 	if i := sort.Search(len(l.counts), func(i int) bool { return l.counts[i].at.t >= from.t }); i > 0 {
 		before = read(l.counts[i-1])
@@ -77,7 +84,7 @@ func (h *history) promise(m method, writes []*write) {
 		// An instance that learns at its start that the mode is off drops what it has saved.
 		off := c.result.State == breaker.Forced && h.mayBeInMode(m, c.invoked.t, c.invoked.t, middleware.ModeOff) ||
 			c.invoked.t <= c.life.ready.t && h.mayBeInMode(m, c.invoked.t, c.life.ready.t, middleware.ModeOff)
-		w.optional = w.what != "gone" && off
+		w.optional = w.what != "gone" && off || w.what == "unstorable nearby"
 	}
 	for i, w := range writes {
 		if w.landed != never {
@@ -104,6 +111,11 @@ func (h *history) promise(m method, writes []*write) {
 			return o.what == "erase" && o.local && o.life == l && o.invoked.before(w.landed) && !w.newer(o)
 		})
 		w.dropped = l.droppedBetween(m, w, w.invoked, w.landed)
+		w.widened = l.widenedBetween(m, w.invoked, w.landed)
+		// Close may give up an answer, but a Flush or a Close that succeeds has lost no delete.
+		if w.version == 0 && l.closed.err == nil && w.accepted.before(l.closed.returned) {
+			w.dropped, w.landed = false, earlier(w.landed, l.closed.returned)
+		}
 	}
 }
 
@@ -122,8 +134,9 @@ func (w *write) seenBy(c *call, lag time.Duration) bool {
 	case w.call == c:
 		return w.answered.before(c.returned) && w.version != 0 && c.result.Reason == middleware.ReasonOutage
 	case w.life == c.life && w.accepted.before(c.invoked):
-		// Even a delete that was lost goes on hiding the entry in its instance.
-		return !w.dropped || w.version == 0 && (w.what != "unstorable" || c.method() != payments)
+		return !w.dropped || w.version == 0
+	case w.widened:
+		lag = max(lag, c.directiveLag(lag))
 	}
 	return !w.dropped && !w.local && w.landed.plus(lag).before(c.invoked)
 }
@@ -147,14 +160,23 @@ func (o *order) covers(m method, p *write) (certain, perhaps bool) {
 	if o.method != m {
 		return false, false
 	}
-	return o.since <= p.answered.t && p.answered.t <= o.until, o.since <= p.answered.t && p.invoked.t <= o.until
+	first, last := p.invoked.t, p.answered.t
+	if p.backdated > 0 {
+		first, last = min(first, p.answered.t-p.backdated), p.began.t+backendTimeout+tick
+	}
+	return o.since <= p.answered.t && p.answered.t <= o.until, o.since <= last && first <= o.until
+}
+
+// directiveLag is how far behind the catalogue c may be, if it may be lag behind the tables.
+func (c *call) directiveLag(lag time.Duration) time.Duration {
+	if c.shaken() {
+		return ordersLife + max(readTimeout, lag)
+	}
+	return pollInterval + fineRead
 }
 
 func (o *order) seenBy(c *call, p *write) bool {
-	lag := pollInterval + fineRead
-	if c.shaken() {
-		lag = ordersLife + max(readTimeout, c.lag(p))
-	}
+	lag := c.directiveLag(c.lag(p))
 	if o.life == c.life {
 		lag = 0
 	}

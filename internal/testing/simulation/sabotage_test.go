@@ -66,6 +66,41 @@ func (s uncounted) stats() middleware.Stats {
 	return stats
 }
 
+// modeBlind hides the modes from an instance in its first seconds.
+type modeBlind struct {
+	store.Store
+	started time.Time
+}
+
+func (s modeBlind) Scan(ctx context.Context, table string, partition []byte, ranges []store.Range) ([]store.Entry, error) {
+	entries, err := s.Store.Scan(ctx, table, partition, ranges)
+	return slices.DeleteFunc(entries, func(e store.Entry) bool {
+		return time.Since(s.started) < time.Second && bytes.HasSuffix(e.Row, []byte("/mode"))
+	}), err
+}
+
+// floodsOthers makes a method pay for another's flood.
+type floodsOthers struct{ service }
+
+func (s floodsOthers) stats() middleware.Stats {
+	stats := s.service.stats()
+	stats.Methods[accounts.String()].Skipped["delete_lost"] = stats.Methods[prices.String()].Skipped["delete_lost"]
+	return stats
+}
+
+// dropsWideDeletes acknowledges a wide delete and never stores it.
+type dropsWideDeletes struct{ store.Store }
+
+func (s dropsWideDeletes) Write(ctx context.Context, mutations []store.Mutation) []error {
+	mutations = slices.Clone(mutations)
+	for i, m := range mutations {
+		if m.Table == store.Catalog && bytes.Contains(m.Key.Row, []byte("/shard/")) {
+			mutations[i].Key.Partition = []byte("nowhere")
+		}
+	}
+	return s.Store.Write(ctx, mutations)
+}
+
 // sharing hands out one slice for equal fallbacks.
 func sharing() sabotage {
 	var bodies sync.Map
@@ -105,6 +140,25 @@ func TestTheCheckerCatchesEachBrokenGuarantee(t *testing.T) {
 		})},
 		{"deletes are ignored", newestWins, "in spite of [forget", editWrites(func(m *store.Mutation) bool { return m.Op != store.Delete })},
 		{"erasures are ignored", newestWins, "in spite of [erase", editWrites(func(m *store.Mutation) bool { return m.Op != store.DeleteRange })},
+		{"a refusal covers one variant", newestWins, "in spite of [gone", editWrites(func(m *store.Mutation) bool {
+			return m.Table != pages.String() || m.Op != store.DeleteRange
+		})},
+		{"a user is forgotten on one instance", newestWins, "in spite of [forget user", editWrites(func(m *store.Mutation) bool {
+			return m.Op != store.DeleteRange || m.Table != accounts.String()
+		})},
+		{"the order is backdated with the age", newestWins, "in spite of [answer", editWrites(func(m *store.Mutation) bool {
+			if cell, err := codec.ParseCell(m.Cell, m.Key.Partition, m.Key.Row); err == nil && m.Table != payments.String() {
+				m.Stamp = min(m.Stamp, cell.Time+tick.Microseconds())
+			}
+			return true
+		})},
+		{"a new instance does not know the mode", newestWins, "served in the mode", sabotage{store: func(s store.Store) store.Store {
+			return modeBlind{s, time.Now()}
+		}}},
+		{"a delete with no room is lost", newestWins, "in spite of", sabotage{store: func(s store.Store) store.Store {
+			return dropsWideDeletes{s}
+		}}},
+		{"a flood costs another method", storeCannotHurt, "had no flood", sabotage{service: func(s service) service { return floodsOthers{s} }}},
 		{"an age is a millisecond short", ageIsTrue, "older than it says", editCalls(func(ctx context.Context, next service, cells []cell, b backend) reply {
 			r := next.do(ctx, cells, b)
 			r.result.Age -= time.Millisecond

@@ -3,6 +3,8 @@ package simulation
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -30,6 +32,9 @@ type world struct {
 	sealed            bool
 	maxAge, retention time.Duration
 
+	labels *labels
+	floods int // that are still to come
+
 	fleet    []*life
 	versions map[cell]int
 }
@@ -50,6 +55,11 @@ func simulate(seed uint64, s sabotage) *world {
 		maxAge:  pick(rng, 30*time.Second, time.Hour),
 	}
 	w.retention = pick(rng, w.maxAge, 30*24*time.Hour)
+	w.labels = newLabels()
+	defer w.labels.cache.Close()
+	if slices.Contains(w.methods, prices) {
+		w.floods = rng.IntN(2)
+	}
 	w.fleet = make([]*life, pick(rng, 1, 2, 2, 3, 4))
 
 	ctx, stop := context.WithCancel(context.Background())
@@ -151,9 +161,46 @@ func (w *world) operate(rng *rand.Rand) {
 		w.purge(l, rng)
 	case n < 84:
 		w.setMode(l, rng)
+	case n < 90:
+		w.forgetUser(l, pick(rng, w.methods...), 1+rng.IntN(numUsers))
+	case n < 92:
+		w.flood(l, 1+rng.IntN(numUsers))
 	default:
 		w.call(l, rng)
 	}
+}
+
+func (w *world) forgetUser(l *life, m method, user int) {
+	if !w.perUser[m] || m == pages {
+		return
+	}
+	cells := slices.DeleteFunc(w.cellsOf(user), func(c cell) bool { return c.Method != m })
+	w.remove(l, "forget user", cells, func(ctx context.Context) error {
+		return l.forgetUser(context.WithValue(ctx, userKey{}, userName(user)), m)
+	})
+}
+
+// floodSize is more deletes than a small queue holds.
+const floodSize = 20_000
+
+func (w *world) flood(l *life, user int) {
+	var due bool
+	w.note(func(moment) {
+		due = w.floods > 0 && l.options.QueueBytes < roomyQueue
+		if due {
+			w.floods--
+			l.floods++
+		}
+	})
+	if !due {
+		return
+	}
+	ids := make([]string, floodSize)
+	for i := range ids {
+		ids[i] = strconv.Itoa(i)
+	}
+	l.flood(asUser(user), ids)
+	w.sample(l)
 }
 
 func (w *world) cellsOf(user int) (cells []cell) {
@@ -232,7 +279,7 @@ func (w *world) sample(l *life) {
 	s := l.stats()
 	for m := range numMethods {
 		skipped := s.Methods[m.String()].Skipped
-		c.deletes[m] = skipped["delete_lost"] + skipped["closed"]
+		c.deletes[m], c.widened[m] = skipped["closed"], skipped["delete_lost"]
 		c.puts[m] = c.deletes[m] + skipped["queue_full"]
 	}
 	w.note(func(moment) {
