@@ -56,7 +56,7 @@ var goals = []goal{
 }
 
 // programs print their own ratios.
-var programs = []string{"cassandrabench", "tracesbench", "warmbench"}
+var programs = []string{"cassandrabench", "overloadbench", "tracesbench", "warmbench"}
 
 func main() {
 	only := flag.String("only", "", "run the rows that match this regular expression")

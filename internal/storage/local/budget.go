@@ -43,12 +43,21 @@ type credit struct {
 	left  int64
 }
 
-// spend pays for growth, which may be negative, and reports whether it could.
-func (c *credit) spend(growth int64) bool {
-	if growth > c.left && !c.share.take(growth-c.left) {
+// reserve makes the credit at least n, and reports whether that fits.
+func (c *credit) reserve(n int64) bool {
+	if n > c.left && !c.share.take(n-c.left) {
 		return false
 	}
-	c.left = max(0, c.left-growth)
+	c.left = max(c.left, n)
+	return true
+}
+
+// spend pays for growth, which may be negative, and reports whether it could.
+func (c *credit) spend(growth int64) bool {
+	if !c.reserve(growth) {
+		return false
+	}
+	c.left -= growth
 	return true
 }
 

@@ -4,8 +4,8 @@
 //
 // Each [Table] has 64 shards, each with its own mutex, and all that concerns one
 // address is in one shard. Tables share only atomic counters. The package does no
-// I/O, and no value is copied, compared or hashed under a mutex. The methods of
-// shard, apart from lock, need its mutex.
+// I/O, and under a mutex no value is compared or hashed, nor a large one copied.
+// The methods of shard and entry need the shard's mutex.
 //
 // When the queue, its deletes or the LRU tier are full, the table that holds the
 // most gives way. So one method's burst takes nothing from a quiet one.

@@ -122,6 +122,7 @@ func (s *shard) takeable(w *write) bool {
 
 func (s *shard) take(w *write) Job {
 	w.moveTo(nil)
+	w.entry.settle()
 	w.taken, w.urgent = true, false
 	j := Job{Address: w.entry.address, Link: w.link, Record: w.entry.record, write: w}
 	p := w.parts

@@ -253,9 +253,27 @@ func TestTheLRUTierEvictsWhatWasUsedLongestAgo(t *testing.T) {
 	r.want(901, "v")
 }
 
+func TestAKeyThatChangesFasterThanItIsWrittenAllocatesNothing(t *testing.T) {
+	r := newRig(t, New(1<<20, 1<<20))
+	a, value, c := at("k"), make([]byte, 1<<10), r.change()
+	r.Put(a, value, c)
+	allocs := testing.AllocsPerRun(100, func() {
+		c.Stamp++
+		value[0]++
+		r.Put(a, value, c)
+	})
+	last := string(value)
+	value[0]++
+	if jobs := r.write(); allocs != 0 || jobs[0].Record.Value != last {
+		t.Errorf("%v allocations, and version %d was written", allocs, jobs[0].Record.Value[0])
+	}
+}
+
 func TestAnUnchangedPutAndAHitAllocateNothing(t *testing.T) {
 	r := newRig(t, New(1<<20, 1<<20))
 	a, value, c := at("k"), make([]byte, 1<<10), r.change()
+	r.Put(a, value, c)
+	r.write()
 	var into cell.Record
 	allocs := testing.AllocsPerRun(100, func() {
 		c.Stamp++

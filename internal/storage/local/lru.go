@@ -1,16 +1,12 @@
 package local
 
-// memoryCredit evicts until n more bytes fit in the LRU tier. The caller holds no mutex.
-func (t *Table) memoryCredit(n int64) credit {
-	if n <= 0 || n > t.memory.limit {
-		return credit{share: &t.memory}
-	}
-	for !t.memory.take(n) {
+// makeMemoryRoom evicts until it can add n bytes to room. The caller holds no mutex.
+func (t *Table) makeMemoryRoom(room *credit, n int64) {
+	for n <= t.memory.limit && !room.reserve(n) {
 		if !t.state.largest(func(t *Table) *share { return &t.memory }).evictOldest() {
-			return credit{share: &t.memory}
+			return
 		}
 	}
-	return credit{&t.memory, n}
 }
 
 // evictOldest reports whether the table had anything in the LRU tier.
@@ -35,8 +31,8 @@ func (t *Table) evictOldest() bool {
 }
 
 // cache puts e's record in the LRU tier if room can pay for it, and otherwise takes e out.
-func (s *shard) cache(e *entry, room *credit) {
-	size := cachedOverhead + int64(len(e.record.Value))
+func (s *shard) cache(e *entry, valueBytes int64, room *credit) {
+	size := cachedOverhead + valueBytes
 	if !room.spend(size - e.cached) {
 		s.uncache(e)
 		return

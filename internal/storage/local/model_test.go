@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -16,6 +17,7 @@ type model struct {
 	*rig
 	rng       *rand.Rand
 	addresses []*cell.Address
+	values    map[cell.Stamp]string
 	answer    map[cell.ID]cell.Stamp // the newest given
 	deleted   map[cell.ID]cell.Stamp
 	stored    map[cell.ID]cell.Stamp
@@ -48,7 +50,8 @@ func (m *model) step() {
 		return
 	case n < 4:
 		c := pop(m.rng, &m.calls)
-		m.Put(a, []byte(strconv.Itoa(m.rng.IntN(2))), c)
+		m.values[c.Stamp] = strings.Repeat(strconv.Itoa(m.rng.IntN(2)), 1+m.rng.IntN(2)*99)
+		m.Put(a, []byte(m.values[c.Stamp]), c)
 		m.answer[a.ID()] = max(m.answer[a.ID()], c.Stamp)
 	case n < 5:
 		c, scope := pop(m.rng, &m.calls), m.rng.IntN(3)
@@ -68,6 +71,9 @@ func (m *model) step() {
 }
 
 func (m *model) store(j Job, fails bool) {
+	if j.Record.Value != m.values[j.Record.Stamp] {
+		m.t.Fatalf("the writer got %+v", j.Record)
+	}
 	if id := j.Address.ID(); fails {
 		j.Err = errStore
 	} else {
@@ -89,7 +95,7 @@ func (m *model) read(a *cell.Address) {
 		m.stored[a.ID()] = max(m.stored[a.ID()], r.Local.Stamp)
 	}
 	if stamp := m.stored[a.ID()]; stamp > highest(m.tombstone, a) {
-		r.Result = cell.Record{Value: "stored", Stamp: stamp}
+		r.Result = cell.Record{Value: m.values[stamp], Stamp: stamp}
 	}
 	m.reading = append(m.reading, r)
 }
@@ -99,6 +105,7 @@ func TestMemoryNeverServesWhatIsOutdatedAndTheStoreEndsUpToDate(t *testing.T) {
 	for seed := range uint64(200) {
 		m := &model{
 			rig: newRig(t, New(1<<20, int64(seed%3)*3*cachedOverhead)), rng: rand.New(rand.NewPCG(seed, 0)),
+			values: map[cell.Stamp]string{},
 			answer: map[cell.ID]cell.Stamp{}, deleted: map[cell.ID]cell.Stamp{},
 			stored: map[cell.ID]cell.Stamp{}, tombstone: map[cell.ID]cell.Stamp{},
 		}
@@ -109,10 +116,10 @@ func TestMemoryNeverServesWhatIsOutdatedAndTheStoreEndsUpToDate(t *testing.T) {
 			m.step()
 			for _, a := range m.addresses {
 				var r cell.Record
-				if !m.Lookup(a, 0, &r) {
+				if m.rng.IntN(4) > 0 || !m.Lookup(a, 0, &r) {
 					continue
 				}
-				if served++; r.Stamp != m.answer[a.ID()] || r.Stamp <= highest(m.deleted, a) {
+				if served++; r.Stamp != m.answer[a.ID()] || r.Value != m.values[r.Stamp] || r.Stamp <= highest(m.deleted, a) {
 					t.Fatalf("seed %d: served %d; the newest answer is %d and delete %d",
 						seed, r.Stamp, m.answer[a.ID()], highest(m.deleted, a))
 				}

@@ -14,62 +14,98 @@ const (
 	deferFor = 50 * time.Second
 )
 
-// A comparison is what Put works out about a value before it takes the mutex.
-type comparison struct {
-	entry   *entry
-	version uint32 // of the entry's value, which it was compared with
-	same    bool
-	sum     int64 // its fingerprint; only if no write was queued
+// maxDraft is the longest value that is copied under a shard's mutex, which takes
+// about as long as to take that mutex a second time.
+const maxDraft = 4 << 10
+
+// An arrival is an answer on its way into an entry, with what Put has worked out about it.
+type arrival struct {
+	record cell.Record
+	draft  []byte // if set, the value is still the caller's, and not in record
+	same   bool   // the entry has that value already
+	sum    int64  // its fingerprint; only if no write was queued
 
 	queue, memory credit
 }
 
 // Put accepts an answer. It copies value and never waits for the store.
 func (t *Table) Put(a *cell.Address, value []byte, c *cell.Change) {
-	var seen comparison
-	var old string
-	var queued, cached int64
+	var in arrival
+	in.record.Stamp, in.record.At = c.Stamp, c.At
+	in.queue.share, in.memory.share = &t.queue, &t.memory
+
 	s := t.lock(a)
-	if e := s.entries[a.ID()]; e != nil {
-		seen.entry, seen.version, old, cached = e, e.version, e.record.Value, e.cached
+	e := s.entries[a.ID()]
+	if e != nil && s.canOverwrite(e, len(value), &in) {
+		in.draft = value
+	} else {
+		e = s.compare(a, e, value, c.Bulk, &in)
+	}
+	lost := s.put(e, c, &in)
+	s.release(e)
+	s.mu.Unlock()
+
+	in.queue.refund()
+	in.memory.refund()
+	if lost != nil {
+		t.lost(lost, 1)
+	}
+}
+
+// canOverwrite reports whether a value can go into the draft of e's write. An answer
+// that is about to be written anyway need not be compared with the next, and a key
+// that changes faster than it is written need not allocate for each change.
+func (s *shard) canOverwrite(e *entry, size int, in *arrival) bool {
+	w := e.write
+	if w == nil || !w.urgent || size == 0 || size > maxDraft {
+		return false
+	}
+	growth := writeOverhead + int64(size) - w.size
+	if s.table.memory.limit > 0 && (e.cached == 0 || !in.memory.reserve(growth)) {
+		return false
+	}
+	return in.queue.reserve(growth)
+}
+
+// compare lets go of the mutex to compare value with that of e, which may be nil, and
+// to copy it and make room for it. It returns the entry at a as it is afterwards.
+func (s *shard) compare(a *cell.Address, e *entry, value []byte, bulk bool, in *arrival) *entry {
+	var version uint32
+	var queued, cached int64
+	if e != nil {
+		e.settle()
+		in.record.Value, version, cached = e.record.Value, e.version, e.cached
 		if e.write != nil {
 			queued = e.write.size
 		}
 	}
 	s.mu.Unlock()
 
-	size := int64(len(value))
-	r := cell.Record{Value: old, Stamp: c.Stamp, At: c.At}
-	seen.same = old == string(value)
-	if !seen.same {
-		r.Value = string(value)
+	t, size := s.table, int64(len(value))
+	in.same = in.record.Value == string(value)
+	if !in.same {
+		in.record.Value = string(value)
 	}
 	if queued == 0 {
-		seen.sum = t.state.fingerprint(a.ID(), r.Value)
+		in.sum = t.state.fingerprint(a.ID(), in.record.Value)
 	}
-	seen.queue, seen.memory.share = t.queueCredit(writeOverhead+size-queued, c.Bulk), &t.memory
-	if t.memory.limit > 0 && (!c.Bulk || cached > 0) {
-		seen.memory = t.memoryCredit(cachedOverhead + size - cached)
+	if !bulk {
+		t.makeQueueRoom(&in.queue, writeOverhead+size-queued)
+	}
+	if t.memory.limit > 0 && (!bulk || cached > 0) {
+		t.makeMemoryRoom(&in.memory, cachedOverhead+size-cached)
 	}
 
 	s.mu.Lock()
-	e := seen.entry
 	// Dropping an entry changes its version, so one that is unchanged is still in the map.
-	if e == nil || e.version != seen.version {
-		e, seen.same = s.entry(a), false
+	if e != nil && e.version == version {
+		return e
 	}
-	lost := s.put(e, &r, c, &seen)
-	s.release(e)
-	s.mu.Unlock()
-
-	seen.queue.refund()
-	seen.memory.refund()
-	if lost != nil {
-		t.lost(lost, 1)
-	}
+	in.same = false
+	return s.entry(a)
 }
 
-func (s *shard) put(e *entry, r *cell.Record, c *cell.Change, seen *comparison) (lost error) {
+func (s *shard) put(e *entry, c *cell.Change, in *arrival) (lost error) {
 	if refused, cause := s.refuses(c); refused {
 		return cause
 	}
@@ -78,7 +114,7 @@ func (s *shard) put(e *entry, r *cell.Record, c *cell.Change, seen *comparison) 
 		return nil
 	}
 	w, deleted := e.write, s.mayBeDeletedUpTo(e)
-	changed := !seen.same || e.record.Stamp <= s.hiddenUpTo(e) || r.At.Sub(e.record.At) > renewWithin
+	changed := !in.same || e.record.Stamp <= s.hiddenUpTo(e) || c.At.Sub(e.record.At) > renewWithin
 	if w != nil && w.stamp != e.record.Stamp {
 		changed = true // the store has shown something else since
 	}
@@ -89,23 +125,26 @@ func (s *shard) put(e *entry, r *cell.Record, c *cell.Change, seen *comparison) 
 	if c.Stamp <= max(s.evicted.of(e.address.ID()), deleted) {
 		e.checked = 0
 	}
-	e.record, e.read = *r, nil
-	if !seen.same {
+	e.record, e.read = in.record, nil
+	if w != nil {
+		w.setDraft(in.draft)
+	}
+	size := int64(len(in.record.Value) + len(in.draft))
+	if !in.same {
 		e.version++
 	}
 	if s.table.memory.limit > 0 && (!c.Bulk || e.cached > 0) {
-		s.cache(e, &seen.memory)
+		s.cache(e, size, &in.memory)
 	}
 
-	size := writeOverhead + int64(len(r.Value))
-	if !s.resize(e, size, c, &seen.queue) {
+	if !s.resize(e, writeOverhead+size, c, &in.queue) {
 		if w != nil && !w.taken {
 			s.removeWrite(w, ErrQueueFull)
 		}
 		return ErrQueueFull
 	}
 	if w == nil {
-		w, changed = e.write, !s.table.state.justWrote(e.address.ID(), seen.sum, r.At, deleted)
+		w, changed = e.write, !s.table.state.justWrote(e.address.ID(), in.sum, c.At, deleted)
 	}
 	w.stamp, w.link, w.urgent = c.Stamp, c.Link, w.urgent || changed
 	s.file(w)
@@ -116,7 +155,10 @@ func (s *shard) put(e *entry, r *cell.Record, c *cell.Change, seen *comparison) 
 // never dropped to make room, and the error says why it was not accepted.
 func (t *Table) Append(a *cell.Address, r cell.Record, c *cell.Change, outdates bool) error {
 	growth := partSize(&r)
-	room := t.queueCredit(writeOverhead+growth, c.Bulk)
+	room := credit{share: &t.queue}
+	if !c.Bulk {
+		t.makeQueueRoom(&room, writeOverhead+growth)
+	}
 	defer room.refund()
 	s := t.lock(a)
 	defer s.mu.Unlock()

@@ -9,6 +9,7 @@ type write struct {
 	entry *entry
 	stamp cell.Stamp // of the answer to store; it is obsolete if the entry's record has another
 	parts *parts     // in a table of pages, in place of that answer
+	draft []byte     // if set, it stands for the value of the entry's record
 	link  any
 	size  int64
 
@@ -48,19 +49,30 @@ func (p *parts) keep(passes func(i int) bool) (freed int64) {
 	return freed
 }
 
-// queueCredit makes room for n more bytes, at the cost of a table that holds more
-// than t then would. The caller holds no mutex.
-func (t *Table) queueCredit(n int64, bulk bool) credit {
-	if n <= 0 || bulk {
-		return credit{share: &t.queue}
+// setDraft copies the value of the entry's record into w, or ends the draft if value is nil.
+func (w *write) setDraft(value []byte) {
+	if value == nil || cap(w.draft) > len(value)+len(value)/2+16 {
+		w.draft = nil
 	}
-	for !t.queue.take(n) {
+	w.draft = append(w.draft[:0], value...)
+}
+
+// settle moves a draft into e's record, where others can share it.
+func (e *entry) settle() {
+	if w := e.write; w != nil && w.draft != nil {
+		e.record.Value, w.draft = string(w.draft), nil
+	}
+}
+
+// makeQueueRoom adds n bytes to room, at the cost of a table that holds more than
+// t then would. The caller holds no mutex.
+func (t *Table) makeQueueRoom(room *credit, n int64) {
+	for !room.reserve(n) {
 		largest := t.state.largest(func(t *Table) *share { return &t.queue })
 		if largest.queue.held.Load() <= t.queue.held.Load()+n || !largest.dropNewest() {
-			return credit{share: &t.queue}
+			return
 		}
 	}
-	return credit{&t.queue, n}
 }
 
 // dropNewest gives up one queued answer, and reports whether there was one to give.
@@ -172,6 +184,7 @@ func (w *write) moveTo(to *list[write]) {
 // then releases its entry.
 func (s *shard) removeWrite(w *write, cause error) {
 	w.moveTo(nil)
+	w.entry.settle()
 	w.entry.write = nil
 	s.shrink(w, w.size)
 	s.queued--

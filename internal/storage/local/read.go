@@ -16,6 +16,7 @@ func (t *Table) Lookup(a *cell.Address, since cell.Time, into *cell.Record) bool
 	e := s.entries[a.ID()]
 	found := e != nil && e.checked >= max(since, 1) && s.visible(e)
 	if found {
+		e.settle()
 		*into = e.record
 		if e.cached > 0 {
 			s.touch(e)
@@ -61,6 +62,7 @@ func (t *Table) BeginRead(a *cell.Address, now cell.Time, w Waiter) *Read {
 		return nil
 	}
 	r := &Read{Address: *a, entry: e, began: now, waiters: []Waiter{w}}
+	e.settle()
 	if s.visible(e) {
 		r.Local, r.Queued = e.record, e.write != nil && e.write.stamp == e.record.Stamp
 	}
@@ -74,7 +76,7 @@ func (t *Table) BeginRead(a *cell.Address, now cell.Time, w Waiter) *Read {
 func (t *Table) FinishRead(r *Read, bulk bool) {
 	room := credit{share: &t.memory}
 	if t.memory.limit > 0 && r.Result.Stamp != 0 && r.Result.Stamp != r.Local.Stamp && !bulk {
-		room = t.memoryCredit(cachedOverhead + int64(len(r.Result.Value)))
+		t.makeMemoryRoom(&room, cachedOverhead+int64(len(r.Result.Value)))
 	}
 	s, e := t.lock(&r.Address), r.entry
 	e.deleted = max(e.deleted, r.Floor)
@@ -113,7 +115,7 @@ func (s *shard) learn(e *entry, r *Read, bulk bool, room *credit) {
 		}
 		e.checked = r.began
 		if s.table.memory.limit > 0 && (!bulk || e.cached > 0) {
-			s.cache(e, room)
+			s.cache(e, int64(len(e.record.Value)), room)
 		}
 	}
 	if e.cached == 0 {

@@ -166,6 +166,9 @@ func (s *shard) forget(e *entry) {
 	if e.record.Stamp != 0 {
 		s.evicted.raise(e.address.ID(), e.record.Stamp)
 	}
+	if e.write != nil {
+		e.write.draft = nil
+	}
 	e.record, e.checked = cell.Record{}, 0
 	e.version++
 }

@@ -96,10 +96,14 @@ func asUser(user int) context.Context {
 	return context.WithValue(context.Background(), userKey{}, userName(user))
 }
 
+func newCall(l *life, cells []cell) *call {
+	return &call{life: l, cells: cells, entered: never, left: never, labelFrom: -1}
+}
+
 // call makes one random call and records it.
 func (w *world) call(l *life, rng *rand.Rand) {
 	cells, user := w.pickCells(rng)
-	c := &call{life: l, cells: cells, entered: never, left: never, labelFrom: -1}
+	c := newCall(l, cells)
 	ctx, cancel := context.WithCancel(asUser(user))
 	defer cancel()
 	switch rng.IntN(10) {
@@ -112,8 +116,11 @@ func (w *world) call(l *life, rng *rand.Rand) {
 		defer cancel()
 	}
 	delay := between(rng, 0, pick(rng, 0, 5*time.Millisecond, 30*time.Millisecond, 30*time.Millisecond, 1500*time.Millisecond))
-	b := w.backend(c, w.pickBehaviour(rng), delay, rand.New(rand.NewPCG(rng.Uint64(), 0)))
+	w.run(ctx, c, w.backend(c, w.pickBehaviour(rng), delay, rand.New(rand.NewPCG(rng.Uint64(), 0))))
+}
 
+func (w *world) run(ctx context.Context, c *call, b backend) {
+	l, cells := c.life, c.cells
 	w.note(func(now moment) { c.invoked, w.calls = now, append(w.calls, c) })
 	r := reply{panicked: true}
 	func() {

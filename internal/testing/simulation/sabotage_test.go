@@ -18,6 +18,8 @@ import (
 type sabotage struct {
 	store   func(store.Store) store.Store
 	service func(service) service
+	// flooded makes the run one of batches and floods, in which a lost delete soon shows.
+	flooded bool
 }
 
 type editedWrites struct {
@@ -155,10 +157,12 @@ func TestTheCheckerCatchesEachBrokenGuarantee(t *testing.T) {
 		{"a new instance does not know the mode", newestWins, "served in the mode", sabotage{store: func(s store.Store) store.Store {
 			return modeBlind{s, time.Now()}
 		}}},
-		{"a delete with no room is lost", newestWins, "in spite of", sabotage{store: func(s store.Store) store.Store {
+		{"a delete with no room is lost", newestWins, "in spite of", sabotage{flooded: true, store: func(s store.Store) store.Store {
 			return dropsWideDeletes{s}
 		}}},
-		{"a flood costs another method", storeCannotHurt, "had no flood", sabotage{service: func(s service) service { return floodsOthers{s} }}},
+		{"a flood costs another method", storeCannotHurt, "had no flood", sabotage{flooded: true, service: func(s service) service {
+			return floodsOthers{s}
+		}}},
 		{"an age is a millisecond short", ageIsTrue, "older than it says", editCalls(func(ctx context.Context, next service, cells []cell, b backend) reply {
 			r := next.do(ctx, cells, b)
 			r.result.Age -= time.Millisecond

@@ -60,6 +60,9 @@ func simulate(seed uint64, s sabotage) *world {
 	if slices.Contains(w.methods, prices) {
 		w.floods = rng.IntN(2)
 	}
+	if s.flooded {
+		w.methods, w.floods = []method{prices}, 3
+	}
 	w.fleet = make([]*life, pick(rng, 1, 2, 2, 3, 4))
 
 	ctx, stop := context.WithCancel(context.Background())
@@ -164,7 +167,7 @@ func (w *world) operate(rng *rand.Rand) {
 	case n < 90:
 		w.forgetUser(l, pick(rng, w.methods...), 1+rng.IntN(numUsers))
 	case n < 92:
-		w.flood(l, 1+rng.IntN(numUsers))
+		w.flood(l, rng)
 	default:
 		w.call(l, rng)
 	}
@@ -181,9 +184,11 @@ func (w *world) forgetUser(l *life, m method, user int) {
 }
 
 // floodSize is more deletes than a small queue holds.
-const floodSize = 20_000
+const floodSize = 22_000
 
-func (w *world) flood(l *life, user int) {
+// flood has some answers that no other call touches refused just after a flood of
+// deletes, and then asks for them again.
+func (w *world) flood(l *life, rng *rand.Rand) {
 	var due bool
 	w.note(func(moment) {
 		due = w.floods > 0 && l.options.QueueBytes < roomyQueue
@@ -199,8 +204,28 @@ func (w *world) flood(l *life, user int) {
 	for i := range ids {
 		ids[i] = strconv.Itoa(i)
 	}
+	// No erasure covers these keys in the history, so they are of a user who is never erased.
+	const user = numUsers + 1
+	var cells []cell
+	for key := range 20 {
+		cells = append(cells, cell{Method: prices, Key: numKeys + key})
+		if w.perUser[prices] {
+			cells[key].User = user
+		}
+	}
+	ask := func(l *life, cells []cell, does behaviour) {
+		c := newCall(l, cells)
+		w.run(asUser(user), c, w.backend(c, does, 0, rand.New(rand.NewPCG(rng.Uint64(), 0))))
+	}
+	for i := range cells { // one at a time, so that they fit the smallest queue
+		ask(l, cells[i:i+1], answers)
+		time.Sleep(20 * time.Millisecond)
+	}
 	l.flood(asUser(user), ids)
-	w.sample(l)
+	ask(l, cells, saysGone)
+	w.flush(l, patientFlush)
+	time.Sleep(2 * pollInterval)
+	ask(w.instance(rng.IntN(len(w.fleet))), cells, throttles)
 }
 
 func (w *world) cellsOf(user int) (cells []cell) {
