@@ -51,9 +51,14 @@ type (
 		StatusCode string
 		Response   any
 	}
-	loopError struct{ text }
-	listError []error
-	text      struct{}
+	searchError struct { // Elasticsearch
+		text
+		Status int
+	}
+	NotFoundError struct{ text } // ent
+	loopError     struct{ text }
+	listError     []error
+	text          struct{}
 )
 
 func (text) Error() string                  { return "failed" }
@@ -117,6 +122,8 @@ func TestError(t *testing.T) {
 			"no rows":                 sql.ErrNoRows,
 			"403":                     &githubError{Response: &http.Response{StatusCode: 403}},
 			"404":                     &kubeError{404},
+			"status field":            &searchError{Status: 404},
+			"generated type":          &NotFoundError{},
 			"404 with a cut body":     aws(404, io.ErrUnexpectedEOF),
 			"404 from a transport":    &url.Error{Err: kitError(404)},
 			"timeout, then 404":       listError{context.DeadlineExceeded, kitError(404)},
@@ -144,6 +151,7 @@ func TestError(t *testing.T) {
 			"SMTP":               &textproto.Error{Code: 451},
 			"cancelled":          context.Canceled,
 			"status 200":         kitError(200),
+			"business code":      &searchError{Status: 477},
 			"status 0":           &stripeError{},
 			"gRPC OK":            rpc(0),
 			"no response":        &githubError{},
