@@ -1,0 +1,89 @@
+//go:build unix
+
+package rpcbench
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/typepb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/lastgood/lastgood/grpcclient"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
+	"github.com/lastgood/lastgood/middleware"
+)
+
+// A reply is a list of records of about 100 bytes: 1 KB, or 100 KB.
+var grpcSizes = map[string]int{"small": 10, "large": 1000}
+
+func BenchmarkGRPCHealthy(b *testing.B)  { contest(b, false, grpcSizes, newGRPCClient) }
+func BenchmarkGRPCFallback(b *testing.B) { contest(b, true, grpcSizes, newGRPCClient) }
+
+const listMethod = "/bank.v1.Accounts/List"
+
+func newGRPCClient(b *testing.B, cache *middleware.Cache, who string, items int) client {
+	reply := new(typepb.Type)
+	for i := range items {
+		reply.Fields = append(reply.Fields, &typepb.Field{
+			Kind: typepb.Field_TYPE_INT64, Number: int32(i), Name: fmt.Sprint("card payment ", i), Packed: true,
+			TypeUrl: "https://bank.example/merchants/corner-shop", JsonName: "2026-03-01T12:00:00Z", DefaultValue: "12.50 EUR",
+		})
+	}
+	// The server sends it as unknown fields, which it need only copy.
+	marshalled := new(emptypb.Empty)
+	marshalled.ProtoReflect().SetUnknown(testrig.Must(proto.Marshal(reply)))
+	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		if err := stream.RecvMsg(new(wrapperspb.Int64Value)); err != nil {
+			return err
+		}
+		return stream.SendMsg(marshalled)
+	}))
+	listener := bufconn.Listen(1 << 20)
+	go server.Serve(listener) //nolint:errcheck // it ends when it is stopped
+	b.Cleanup(server.Stop)
+
+	var interceptors []grpc.UnaryClientInterceptor
+	switch who {
+	case "lastgood":
+		opts := &grpcclient.Options{Reads: []string{listMethod}}
+		interceptors = append(interceptors, testrig.Must(grpcclient.New(cache, "bench", middleware.Shared(), opts)).Unary)
+	case "stack":
+		interceptors = append(interceptors, newStack().unary)
+	}
+	conn := testrig.Must(grpc.NewClient("passthrough:///bank",
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithChainUnaryInterceptor(interceptors...),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) })))
+	b.Cleanup(func() { _ = conn.Close() })
+	return client{takeDown: server.Stop, read: func(ctx context.Context, key int) (int, error) {
+		reply := new(typepb.Type)
+		err := conn.Invoke(metadata.AppendToOutgoingContext(ctx, "x-tenant", "eu"), listMethod, wrapperspb.Int64(int64(key)), reply)
+		return len(reply.Fields), err
+	}}
+}
+
+// unary keys on the one piece of metadata that it knows to matter, and replays none.
+func (s *stack) unary(
+	ctx context.Context, method string, req, reply any,
+	cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
+	request, err := proto.MarshalOptions{Deterministic: true}.Marshal(req.(proto.Message))
+	if err != nil {
+		return err
+	}
+	md, _ := metadata.FromOutgoingContext(ctx)
+	return s.do(ctx, method+"\x00"+md["x-tenant"][0]+"\x00"+string(request), func(ctx context.Context) ([]byte, error) {
+		if err := invoker(ctx, method, req, reply, cc, opts...); err != nil {
+			return nil, err
+		}
+		return proto.Marshal(reply.(proto.Message))
+	}, func(answer []byte) error { return proto.Unmarshal(answer, reply.(proto.Message)) })
+}
