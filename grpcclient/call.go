@@ -1,11 +1,8 @@
 package grpcclient
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,22 +36,8 @@ type call struct {
 	request, reply proto.Message
 	detached       bool
 
-	// Fetch sets these, and then fetched.
-	exchange exchange
-	probe    probe
-	watched  watchedContext
-	wire     wireCodec
-	buffer   *[]byte // from buffers
-	fetched  atomic.Bool
-
-	// Room for the usual call, to spare allocations.
-	probeOption  probeOption
-	codecOption  grpc.ForceCodecV2CallOption
-	optionsRoom  [6]grpc.CallOption
-	metadataRoom [48]byte
+	fetched atomic.Pointer[exchange] // set as Fetch returns
 }
-
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // newCall returns a call with its key, or the reason to pass it through.
 func (ic *Interceptor) newCall(
@@ -81,7 +64,6 @@ func (ic *Interceptor) newCall(
 		ic: ic, ctx: ctx, cc: cc, method: method, rpc: rpc, target: ic.targets.get(targetName),
 		schema: schema, request: request, reply: response,
 	}
-	c.options.forwarded = c.optionsRoom[:0]
 	c.options.read(opts)
 	return c, c.makeKey()
 }
@@ -120,102 +102,24 @@ func (c *call) makeKey() *middleware.Skip {
 func (c *call) run() error {
 	reply := c.reply
 	stored, result, err := c.ic.adapter.Do(c.ctx, &c.key, c)
-	var seen exchange
-	switch {
-	case result.Origin != middleware.Fallback && c.fetched.Load():
-		seen = c.exchange
+	seen := new(exchange)
+	if result.Origin == middleware.Fallback {
+		if len(c.options.results) > 0 {
+			seen.header, seen.trailer = stored.metadata()
+		}
+		if err = stored.unmarshal(reply); err != nil {
+			err = &statusError{codes.Internal, err}
+		}
+	} else if fetched := c.fetched.Load(); fetched != nil {
+		seen = fetched
 		if err == nil && c.detached {
 			proto.Reset(reply)
 			proto.Merge(reply, c.reply)
 		}
-	case err == nil:
-		if len(c.options.results) > 0 {
-			seen.header, seen.trailer = stored.metadata()
-		}
-		if err = proto.Unmarshal(stored.Message, reply); err != nil {
-			err = &statusError{codes.Internal, err}
-		}
-	}
-	if !c.detached { // or else Fetch may still be running
-		c.wire.free()
-		if c.buffer != nil {
-			buffers.Put(c.buffer)
-		}
 	}
 	err = withStatus(err)
-	c.options.deliver(&seen, err)
+	c.options.deliver(seen, err)
 	return err
-}
-
-// Fetch implements middleware.Call.
-func (c *call) Fetch(ctx context.Context, attempt *middleware.Attempt[storedReply]) middleware.Answer[storedReply] {
-	defer c.fetched.Store(true)
-	final := isFinal(c.invoker)
-	e := &c.exchange
-	c.probe.call, c.probeOption.Creds = c, &c.probe
-	opts := append(c.options.forwarded, grpc.Header(&e.header), grpc.Trailer(&e.trailer), grpc.Peer(&e.peer), &c.probeOption)
-	if final && !c.options.hasCodec && hasStandardCodec() {
-		c.wire.sent, c.codecOption.CodecV2 = c.requestBytes, &c.wire
-		opts = append(opts, &c.codecOption)
-	}
-	if !c.ic.adapter.PerUser() {
-		c.watched = watchedContext{ctx, &c.probe}
-		ctx = &c.watched
-	}
-
-	answer := c.judge(c.invoker(ctx, c.method, c.request, c.reply, c.cc, opts...))
-	if answer.Outcome != middleware.OutcomeGood || attempt.Off() {
-		return answer
-	}
-	if answer.Skip = c.whyNotStorable(final); answer.Skip == nil {
-		answer.Skip = c.encode(&answer.Value)
-	}
-	if answer.Skip != nil {
-		answer.Effect = middleware.EffectRemove
-	} else if key := attempt.KeyHash(); key != 0 {
-		c.ic.recent.steady(key, &answer.Value, c.ic.rules)
-	}
-	return answer
-}
-
-// whyNotStorable says why the reply may depend on something that the key lacks.
-func (c *call) whyNotStorable(final bool) *middleware.Skip {
-	if c.hasIdentities {
-		return skipDialCredentials
-	}
-	if !final {
-		// If the call reached a server without the probe, other credentials took its place.
-		if c.exchange.peer.Addr != nil && !c.probe.ran.Load() && !c.ic.adapter.PerUser() {
-			c.rpc.innerChange.Store(skipInnerChange("the per-RPC credentials"))
-		}
-		if _, request, _ := newResource("", "", c.request); !bytes.Equal(request, c.requestBytes) {
-			c.rpc.innerChange.Store(skipInnerChange("the request"))
-		}
-	}
-	return cmp.Or(c.rpc.innerChange.Load(), c.probe.unkeyed.Load())
-}
-
-func (c *call) encode(into *storedReply) *middleware.Skip {
-	if c.wire.received != nil && !c.schema.hasMap {
-		into.Message = c.wire.received.ReadOnlyData()
-	} else {
-		c.buffer = buffers.Get().(*[]byte)
-		message, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend((*c.buffer)[:0], c.reply)
-		if err != nil {
-			return &middleware.Skip{Reason: middleware.SkipBadValue, Advice: "the reply could not be marshalled"}
-		}
-		*c.buffer, into.Message = message, message
-	}
-	into.Metadata = append(appendStoredMetadata(c.metadataRoom[:0], c.exchange.header, c.ic.rules), '\n')
-	into.Metadata = appendStoredMetadata(into.Metadata, c.exchange.trailer, c.ic.rules)
-	into.Layout = c.schema.layout
-	// Only a context that has baggage shows whether it is sent.
-	if c.hasUnkeyedBaggage() {
-		if hash := baggageHash(c.ctx); hash == noBaggage || c.probe.sentBaggage.Load() {
-			into.Baggage = hash
-		}
-	}
-	return nil
 }
 
 // Usable implements middleware.Call.
@@ -236,6 +140,5 @@ func (c *call) Detach() {
 	c.request, c.reply, c.detached = proto.Clone(c.request), c.reply.ProtoReflect().New().Interface(), true
 }
 
-// Discard implements middleware.Call. A detached call's buffers are left to the
-// garbage collector.
+// Discard implements middleware.Call. A reply holds nothing to release.
 func (c *call) Discard() {}

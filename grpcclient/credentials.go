@@ -1,10 +1,8 @@
 package grpcclient
 
 import (
-	"context"
 	"net/url"
 	"reflect"
-	"runtime"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -88,63 +86,5 @@ func (t *target) checkIdentity(list reflect.Value) {
 	}
 	if !same {
 		t.hasIdentities.Store(true)
-	}
-}
-
-// A watchedContext notices dial-time credentials that look into the call's context,
-// as they must if they are to differ by caller.
-type watchedContext struct {
-	context.Context
-	probe *probe
-}
-
-func (w *watchedContext) Value(key any) any {
-	if !w.probe.ran.Load() && mayNameCaller(key) && calledByCredentials() {
-		w.probe.unkeyed.Store(skipDialCredentials)
-	}
-	return w.Context.Value(key)
-}
-
-// mayNameCaller is false for the keys that gRPC and package context look up on
-// every call. Of gRPC's, only the incoming metadata is not in the key already.
-func mayNameCaller(key any) bool {
-	if key == cancelKey {
-		return false
-	}
-	t := reflect.TypeOf(key)
-	return t == nil || !strings.HasPrefix(t.PkgPath(), "google.golang.org/grpc") || strings.Contains(t.Name(), "Incoming")
-}
-
-// cancelKey is what package context looks up to find a parent to be cancelled with.
-var cancelKey = func() any {
-	done, cancel := context.WithCancel(context.Background())
-	cancel()
-	spy := &keySpy{Context: done}
-	_ = context.Cause(spy)
-	return spy.key
-}()
-
-type keySpy struct {
-	context.Context
-	key any
-}
-
-func (s *keySpy) Value(key any) any {
-	s.key = key
-	return nil
-}
-
-func calledByCredentials() bool {
-	var callers [48]uintptr
-	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
-	for {
-		frame, more := frames.Next()
-		if strings.HasSuffix(frame.Function, ".GetRequestMetadata") {
-			return true
-		}
-		// Further up is the caller, who may be the credentials of another client.
-		if !more || strings.HasSuffix(frame.Function, "grpcclient.(*call).Fetch") {
-			return false
-		}
 	}
 }

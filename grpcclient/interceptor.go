@@ -53,6 +53,7 @@ type Interceptor struct {
 	recent   recentReplies
 
 	keysBaggage bool
+	hasTimeout  bool // the user set Method.Timeout
 }
 
 // New returns an interceptor. All its methods are one method of the cache, with
@@ -73,6 +74,7 @@ func New(cache *middleware.Cache, name string, scope middleware.Scope, opts *Opt
 			}
 		}
 	}
+	ic.hasTimeout = methodOpts.Timeout > 0
 	var err error
 	if ic.method, err = middleware.NewMethod[struct{}, storedReply](cache, name, scope, &methodOpts); err != nil {
 		return nil, err

@@ -28,7 +28,8 @@ var (
 		Advice: "the call's credentials gave other metadata on the connection than for the key; " +
 			"unless a token was just renewed, use PerUser",
 	}
-	skipLayout = &middleware.Skip{
+	skipBadReply = &middleware.Skip{Reason: middleware.SkipBadValue, Advice: "the reply could not be marshalled"}
+	skipLayout   = &middleware.Skip{
 		Reason: "layout",
 		Advice: "a stored reply lacks a field of today's message, or stored one differently; if a new field may be " +
 			"unset, list it in the protobuf.Encoding of Options.Method.Value",

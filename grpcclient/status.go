@@ -17,10 +17,10 @@ import (
 )
 
 // judge adds to the default classifier what only the whole exchange shows.
-func (c *call) judge(err error) middleware.Answer[storedReply] {
+func (f *fetch) judge(err error) middleware.Answer[storedReply] {
 	answer := middleware.Answer[storedReply]{Err: err}
-	if c.ic.classify != nil {
-		answer.Outcome = c.ic.classify(c.reply, err)
+	if f.call.ic.classify != nil {
+		answer.Outcome = f.call.ic.classify(f.call.reply, err)
 	}
 	if err == nil {
 		answer.Outcome = cmp.Or(answer.Outcome, middleware.OutcomeGood)
@@ -30,19 +30,19 @@ func (c *call) judge(err error) middleware.Answer[storedReply] {
 		return answer
 	}
 	s, _ := status.FromError(err)
-	answer.RetryAfter = c.retryDelay(s)
+	answer.RetryAfter = f.retryDelay(s)
 	if answer.Outcome == middleware.OutcomeUnknown {
-		answer.Outcome, answer.Reason = c.outcome(s, answer.RetryAfter)
+		answer.Outcome, answer.Reason = f.outcome(s, answer.RetryAfter)
 	} else if answer.Outcome == middleware.OutcomeGood {
 		answer.Outcome = middleware.OutcomeRejected // a reply that came with an error is never saved
 	}
 	return answer
 }
 
-func (c *call) outcome(s *status.Status, retryDelay time.Duration) (middleware.Outcome, middleware.Reason) {
+func (f *fetch) outcome(s *status.Status, retryDelay time.Duration) (middleware.Outcome, middleware.Reason) {
 	// gRPC calls every failure of credentials Internal, be it a dead token service
 	// or a revoked user. Neither says that the resource is gone.
-	if failure := c.probe.credentialsErr.Load(); failure != nil {
+	if failure := f.probe.credentialsErr.Load(); failure != nil {
 		outcome := middleware.Classify(*failure)
 		if outcome == middleware.OutcomeGone {
 			outcome = middleware.OutcomeRejected
@@ -50,7 +50,7 @@ func (c *call) outcome(s *status.Status, retryDelay time.Duration) (middleware.O
 		return outcome, 0
 	}
 	switch code, message := s.Code(), s.Message(); {
-	case code == codes.Unauthenticated && c.exchange.peer.Addr != nil && len(c.key.Credential) > 0:
+	case code == codes.Unauthenticated && f.exchange.peer.Addr != nil && len(f.call.key.Credential) > 0:
 		// The server has refused the very credential that would find the stored reply.
 		return middleware.OutcomeGone, 0
 	case code == codes.Unimplemented && strings.HasPrefix(message, "unexpected HTTP status code"):
@@ -69,8 +69,8 @@ func (c *call) outcome(s *status.Status, retryDelay time.Duration) (middleware.O
 
 // retryDelay returns the wait that the server asked for, by the trailer of gRPC's
 // retry design or by a RetryInfo detail, or zero.
-func (c *call) retryDelay(s *status.Status) time.Duration {
-	if values := c.exchange.trailer["grpc-retry-pushback-ms"]; len(values) == 1 {
+func (f *fetch) retryDelay(s *status.Status) time.Duration {
+	if values := f.exchange.trailer["grpc-retry-pushback-ms"]; len(values) == 1 {
 		if ms, err := strconv.ParseInt(values[0], 10, 32); err == nil && ms > 0 {
 			return time.Duration(ms) * time.Millisecond
 		}

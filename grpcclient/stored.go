@@ -7,16 +7,18 @@ import (
 	"sync"
 
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/lastgood/lastgood/httpclient/headers"
 )
 
-// storedReply is the stored form of a reply. Its fields are part of the stored format.
+// storedReply is the stored form of a reply. Its fields are part of the stored
+// format. They are strings so that a fallback can use the engine's bytes as they are.
 type storedReply struct {
-	Message []byte // in the protobuf wire format
+	Message string `lastgood:",blob"` // in the protobuf wire format
 	// Metadata is the header's "name:value\n" lines, sorted by name, then an empty
 	// line and the trailer's. Binary values are in base64, as on the wire.
-	Metadata []byte
+	Metadata string `lastgood:",blob"`
 	Layout   string `lastgood:",blob"` // see schema
 	Baggage  string `lastgood:",blob"` // the baggageHash of the calls that it may answer; empty for any
 }
@@ -46,10 +48,19 @@ func appendStoredMetadata(dst []byte, md metadata.MD, rules *headers.Rules) []by
 
 func isBinary(name string) bool { return strings.HasSuffix(name, "-bin") }
 
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (r *storedReply) unmarshal(reply proto.Message) error {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = append((*buffer)[:0], r.Message...)
+	return proto.Unmarshal(*buffer, reply)
+}
+
 func (r *storedReply) metadata() (header, trailer metadata.MD) {
 	header, trailer = metadata.MD{}, metadata.MD{}
 	md := header
-	for line := range strings.Lines(string(r.Metadata)) {
+	for line := range strings.Lines(r.Metadata) {
 		name, value, ok := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
 		if !ok {
 			md = trailer
@@ -72,15 +83,17 @@ type recentReplies [4096]struct {
 	steadier headers.Steadier
 }
 
-// steady gives reply the metadata of an earlier one, if only noise has changed.
-func (r *recentReplies) steady(key uint64, reply *storedReply, rules *headers.Rules) {
+// steady returns the metadata to store with a message: that of an earlier reply, if
+// only noise has changed.
+func (r *recentReplies) steady(key uint64, md, message []byte, rules *headers.Rules) string {
 	slot := &r[key%uint64(len(r))]
 	slot.mu.Lock()
 	defer slot.mu.Unlock()
 	if slot.key != key {
 		slot.key, slot.steadier = key, headers.Steadier{}
 	}
-	if earlier, ok := slot.steadier.Steady(reply.Metadata, reply.Message, rules); ok {
-		reply.Metadata = append(reply.Metadata[:0], earlier...)
+	if earlier, ok := slot.steadier.Steady(md, message, rules); ok && key != 0 {
+		return earlier
 	}
+	return string(md)
 }

@@ -12,7 +12,9 @@ import (
 )
 
 var (
-	skipNotARead = &middleware.Skip{
+	skipNotMarked   = &middleware.Skip{Reason: "not_marked"}
+	skipTransaction = &middleware.Skip{Reason: "transaction"}
+	skipNotARead    = &middleware.Skip{
 		Reason: "not_a_read", Advice: "a marked statement writes, locks or is no SELECT, so it has no fallback",
 	}
 	skipSession = &middleware.Skip{
@@ -29,7 +31,7 @@ var (
 func (c *conn) query(ctx context.Context, s *statement, prepared *stmt, args []driver.NamedValue) (driver.Rows, error) {
 	adapter := c.connector.adapter
 	if !c.connector.isMarked(ctx, s.text) {
-		return c.passThrough(ctx, s, prepared, args, &middleware.Skip{Reason: "not_marked"})
+		return c.passThrough(ctx, s, prepared, args, skipNotMarked)
 	}
 	if !s.isRead {
 		return c.passThrough(ctx, s, prepared, args, skipNotARead)
@@ -46,7 +48,7 @@ func (c *conn) query(ctx context.Context, s *statement, prepared *stmt, args []d
 	defer q.release()
 	why := skipSession
 	if c.session.inTransaction() {
-		why = &middleware.Skip{Reason: "transaction"}
+		why = skipTransaction
 	}
 	rows, err := c.passThrough(ctx, s, prepared, args, why)
 	if err != nil && middleware.Classify(err) == middleware.OutcomeGone {
@@ -103,7 +105,7 @@ type call struct {
 	hasFailed bool
 	live      bool // the driver has rows that were not held back
 
-	// These two and recorder.result.Data are kept for the next call.
+	// These two and the recorder's slices are kept for the next call.
 	key  []byte
 	held []driver.Value
 }
@@ -127,10 +129,10 @@ func (q *call) run() (driver.Rows, error) {
 	case res.Origin == middleware.Fallback:
 		q.live = false
 		_ = q.recorder.close() // its rows are of no use now
-		r.sets, r.isStored, r.stored = stored.Sets, true, valueReader{data: stored.Data}
+		r.sets, r.isStored, r.stored = stored.Sets, true, valueReader{rest: stored.Data}
 	case err == nil, q.hasFailed && len(q.held) > 0:
 		// Without a fallback, an error that came after some rows comes after them here too.
-		r.sets, r.held, r.live, r.err = q.recorder.result.Sets, q.held, q.live, err
+		r.sets, r.held, r.live, r.err = q.recorder.sets, q.held, q.live, err
 	default:
 		q.live = false
 		_ = q.finish() // err says more
@@ -169,13 +171,13 @@ func (q *call) Fetch(ctx context.Context, attempt *middleware.Attempt[result]) m
 	if err := r.close(); err != nil {
 		return q.failed(ctx, err)
 	}
-	return middleware.Answer[result]{Value: r.result}
+	return middleware.Answer[result]{Value: r.result()}
 }
 
 // open sends the query, and leaves the driver's rows in the recorder.
 func (q *call) open(ctx context.Context) (err error) {
 	r := &q.recorder
-	r.connector = q.conn.connector
+	r.connector, r.statement = q.conn.connector, q.statement
 	rows, err := q.conn.send(ctx, q.statement, q.prepared, q.args)
 	if !isSkip(err) {
 		if err == nil {
@@ -242,7 +244,7 @@ func (q *call) finish() error {
 			_ = adapter.Invalidate(context.WithoutCancel(q.ctx), &q.request) // it fails only where nothing can be served
 		}
 	case r.recording && r.complete && err == nil:
-		q.stream.Save(r.result)
+		q.stream.Save(r.result())
 	}
 	return err
 }
@@ -255,15 +257,19 @@ func (q *call) release() {
 		q.conn.connector.heldBytes.Add(-int64(q.recorder.reserved))
 	}
 	clear(q.held)
-	*q = call{key: q.key, held: q.held[:0], recorder: recorder{result: result{Data: q.recorder.result.Data[:0]}}}
+	*q = call{key: q.key, held: q.held[:0], recorder: recorder{sets: q.recorder.sets[:0], data: q.recorder.data[:0]}}
 	calls.Put(q)
 }
 
-// Usable implements middleware.Call.
+// Usable implements middleware.Call. It also decodes the columns.
 func (q *call) Usable(stored *result, age time.Duration) (time.Duration, bool) {
-	if !stored.hasKnownScanTypes() {
-		q.conn.connector.adapter.Skip(skipScanType)
-		return age, false
+	for i := range stored.Sets {
+		set := &stored.Sets[i]
+		set.columns = q.statement.decodeColumns(set.Columns)
+		if set.columns == nil {
+			q.conn.connector.adapter.Skip(skipScanType)
+			return age, false
+		}
 	}
 	return age, len(stored.Sets) > 0
 }

@@ -25,21 +25,20 @@ type conn struct {
 
 // connect makes c.next ready for use.
 func (c *conn) connect(ctx context.Context) error {
-	if c.next != nil && !c.needsReset {
+	resetter, resets := c.next.(driver.SessionResetter)
+	resets, c.needsReset = resets && c.needsReset, false
+	if c.next != nil && !resets {
 		return nil
 	}
 	if c.checkout != nil {
 		ctx = &withValues{ctx, context.WithoutCancel(c.checkout)}
 	}
-	if resetter, ok := c.next.(driver.SessionResetter); ok {
+	if resets {
 		// database/sql ignores every other error of a reset too.
-		if errors.Is(resetter.ResetSession(ctx), driver.ErrBadConn) {
-			c.disconnect()
+		if !errors.Is(resetter.ResetSession(ctx), driver.ErrBadConn) {
+			return nil
 		}
-	}
-	c.needsReset = false
-	if c.next != nil {
-		return nil
+		c.disconnect()
 	}
 	next, err := c.connector.next.Connect(ctx)
 	if err != nil {

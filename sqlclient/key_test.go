@@ -92,6 +92,13 @@ func TestStoredBytesDoNotChange(t *testing.T) {
 	if string(data) != "\x00\x02\x03\x02\x06\x01a\x07\x01b\x09\x02\x04\x0c\x00\x02" {
 		t.Errorf("the values are %q", data)
 	}
+	c := column{name: "a", databaseType: "B", scanType: reflect.TypeFor[int8](), length: 1, scale: 2, nullable: true}
+	if data = appendColumn(nil, &c); string(data) != "\x01a\x01B\x04int8\x02\x00\x04\x00\x00\x01\x00" {
+		t.Errorf("the column is %q", data)
+	}
+	if new(statement).decodeColumns(strings.Replace(string(data), "int8", "x.Id", 1)) != nil {
+		t.Error("a scan type that no driver has reported was made up")
+	}
 }
 
 func TestValuesComeBackExactly(t *testing.T) {
@@ -108,11 +115,11 @@ func TestValuesComeBackExactly(t *testing.T) {
 		}
 	}
 	got := make([]driver.Value, len(want))
-	if err := (&valueReader{data: data}).readRow(got); err != nil || !reflect.DeepEqual(got, want) {
+	if err := (&valueReader{rest: string(data)}).readRow(got); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v, %v\nwant %#v", got, err, want)
 	}
 	for n := range data {
-		if (&valueReader{data: data[:n]}).readRow(got) == nil {
+		if (&valueReader{rest: string(data[:n])}).readRow(got) == nil {
 			t.Errorf("the first %d bytes were taken for the whole row", n)
 		}
 	}

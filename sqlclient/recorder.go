@@ -39,7 +39,9 @@ type recorder struct {
 	connector *Connector
 	rows      driver.Rows
 	stmt      driver.Stmt // prepared for these rows alone, or nil
-	result    result
+	statement *statement
+	sets      []resultSet
+	data      []byte
 
 	recording bool
 	skip      *middleware.Skip // why it stopped recording, if that is a loss
@@ -50,11 +52,14 @@ type recorder struct {
 }
 
 func (r *recorder) start() {
-	r.result.Sets = append(r.result.Sets, resultSet{Columns: describe(r.rows)})
+	columns := r.statement.describe(r.rows)
+	r.sets = append(r.sets, resultSet{Columns: columns.encoded, columns: columns})
 	r.atSetEnd = false
 }
 
-func (r *recorder) current() *resultSet { return &r.result.Sets[len(r.result.Sets)-1] }
+func (r *recorder) current() *resultSet { return &r.sets[len(r.sets)-1] }
+
+func (r *recorder) result() result { return result{r.sets, string(r.data)} }
 
 // next is driver.Rows.Next.
 func (r *recorder) next(dest []driver.Value) error {
@@ -80,7 +85,7 @@ func (r *recorder) next(dest []driver.Value) error {
 func isEOF(err error) bool { return err == io.EOF } //nolint:errorlint // see above
 
 func (r *recorder) record(row []driver.Value) *middleware.Skip {
-	limit, data := r.connector.maxResultBytes, r.result.Data
+	limit, data := r.connector.maxResultBytes, r.data
 	for _, value := range row {
 		if len(data)+byteLength(value) > limit {
 			return skipTooLarge
@@ -90,7 +95,7 @@ func (r *recorder) record(row []driver.Value) *middleware.Skip {
 			return skipBadValue
 		}
 	}
-	r.result.Data = data
+	r.data = data
 	r.values += max(len(row), 1)
 	size := max(len(data), r.values*minValueBytes)
 	if size > limit {
@@ -142,7 +147,7 @@ func (r *recorder) hold(held []driver.Value) ([]driver.Value, error) {
 	var began time.Time
 	var checked int
 	for r.recording && !r.complete {
-		width := len(r.current().Columns)
+		width := len(r.current().columns.list)
 		held = slices.Grow(held, width)
 		row := held[len(held) : len(held)+width]
 		err := r.next(row)
@@ -160,7 +165,11 @@ func (r *recorder) hold(held []driver.Value) ([]driver.Value, error) {
 		if !r.recording {
 			break // the driver's buffers last until it is asked for the next row
 		}
-		blobs.copyInto(row)
+		for i, value := range row {
+			if b, ok := value.([]byte); ok && b != nil { // the driver may overwrite it with the next row
+				row[i] = copyTo(&blobs, b)
+			}
+		}
 		if began.IsZero() {
 			began, checked = time.Now(), r.reserved
 		} else if checked != r.reserved {
@@ -184,26 +193,4 @@ func (r *recorder) close() error {
 	}
 	r.rows, r.stmt = nil, nil
 	return err
-}
-
-// An arena copies a driver's []byte values, which it may overwrite with the next
-// row, in a few allocations. They are never reused, since a Scanner may keep them.
-type arena struct {
-	free  []byte
-	chunk int
-}
-
-func (a *arena) copyInto(row []driver.Value) {
-	for i, value := range row {
-		b, ok := value.([]byte)
-		if !ok || b == nil {
-			continue
-		}
-		if a.free == nil || len(b) > len(a.free) {
-			a.chunk = min(max(2*a.chunk, 128), 32<<10)
-			a.free = make([]byte, max(a.chunk, len(b)))
-		}
-		n := copy(a.free, b)
-		row[i], a.free = a.free[:n:n], a.free[n:]
-	}
 }

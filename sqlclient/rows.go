@@ -22,7 +22,9 @@ type rows struct {
 	live     bool  // more follow from call.recorder
 }
 
-func (r *rows) columns() []column { return r.sets[r.set].Columns }
+var closedSets = []resultSet{{columns: new(columns)}}
+
+func (r *rows) columns() []column { return r.sets[r.set].columns.list }
 
 func (r *rows) inLastSet() bool { return r.set == len(r.sets)-1 }
 
@@ -64,7 +66,7 @@ func (r *rows) NextResultSet() error {
 		if err := r.call.recorder.nextSet(); err != nil {
 			return err
 		}
-		r.sets = r.call.recorder.result.Sets
+		r.sets = r.call.recorder.sets
 		r.set++
 		return nil
 	case r.err != nil:
@@ -80,7 +82,9 @@ func (r *rows) Close() error {
 	if c == nil {
 		return nil
 	}
-	r.call, r.held, r.left, r.live = nil, nil, 0, false
+	// The next call reuses what these point to.
+	r.call, r.held, r.left, r.live, r.sets = nil, nil, 0, false, closedSets
+	r.set = 0
 	if err := c.finish(); err != nil {
 		return err
 	}
@@ -90,27 +94,24 @@ func (r *rows) Close() error {
 func (r *rows) Columns() []string {
 	names := make([]string, len(r.columns()))
 	for i := range names {
-		names[i] = r.columns()[i].Name
+		names[i] = r.columns()[i].name
 	}
 	return names
 }
 
-func (r *rows) ColumnTypeScanType(i int) reflect.Type {
-	t, _ := scanTypeNamed(r.columns()[i].ScanType)
-	return t
-}
+func (r *rows) ColumnTypeScanType(i int) reflect.Type { return r.columns()[i].scanType }
 
-func (r *rows) ColumnTypeDatabaseTypeName(i int) string { return r.columns()[i].DatabaseType }
+func (r *rows) ColumnTypeDatabaseTypeName(i int) string { return r.columns()[i].databaseType }
 
 func (r *rows) ColumnTypeLength(i int) (length int64, ok bool) {
-	return r.columns()[i].Length, r.columns()[i].HasLength
+	return r.columns()[i].length, r.columns()[i].hasLength
 }
 
 func (r *rows) ColumnTypeNullable(i int) (nullable, ok bool) {
-	return r.columns()[i].Nullable, r.columns()[i].HasNullable
+	return r.columns()[i].nullable, r.columns()[i].hasNullable
 }
 
 func (r *rows) ColumnTypePrecisionScale(i int) (precision, scale int64, ok bool) {
 	c := &r.columns()[i]
-	return c.Precision, c.Scale, c.HasPrecision
+	return c.precision, c.scale, c.hasPrecision
 }

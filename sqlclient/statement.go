@@ -15,7 +15,8 @@ type statement struct {
 	steps    []step // what the commands do to the session, in order
 	compound bool   // there are several commands, so an error may leave some done
 
-	prepared atomic.Bool // the database has accepted the text, or could not be asked
+	prepared atomic.Bool             // the database has accepted the text, or could not be asked
+	columns  atomic.Pointer[columns] // of its latest result set
 }
 
 // scan reads text in each dialect of the family, and assumes the worst of those

@@ -11,6 +11,20 @@ import (
 	"github.com/lastgood/lastgood/codec"
 )
 
+// result is the stored form of a query's rows. Its fields are part of the stored
+// format. They are strings so that a fallback can use the engine's bytes as they are.
+type result struct {
+	Sets []resultSet
+	Data string `lastgood:",blob"` // the values of every row of every set
+}
+
+type resultSet struct {
+	Columns string `lastgood:",blob"`
+	Rows    int
+
+	columns *columns `lastgood:"-"` // Columns, decoded
+}
+
 // A stored value is one of these tags and its bytes. They are part of the stored
 // format.
 const (
@@ -95,12 +109,10 @@ func appendInteger(dst []byte, v reflect.Value) (_ []byte, ok bool) {
 
 var errDamaged = errors.New("sqlclient: the stored rows are damaged")
 
-// A valueReader decodes result.Data, which must be the reader's alone: the []byte
-// values that it returns are parts of it.
+// A valueReader decodes result.Data.
 type valueReader struct {
-	data    []byte
-	text    string // a copy of data, made for the first string
-	at      int
+	rest    string
+	blobs   arena
 	damaged bool
 }
 
@@ -129,8 +141,7 @@ func (r *valueReader) value() driver.Value {
 	case tagString:
 		return r.string()
 	case tagBytes:
-		from, to := r.sized()
-		return r.data[from:to:to]
+		return copyTo(&r.blobs, r.string())
 	case tagNilBytes:
 		return []byte(nil)
 	case tagUTC:
@@ -158,50 +169,63 @@ func localTime(t time.Time, offset int) time.Time {
 	return t
 }
 
-// advance moves past n bytes, and reports whether there were as many.
-func (r *valueReader) advance(n uint64) bool {
-	if n > uint64(len(r.data)-r.at) {
-		r.damaged = true
-		return false
+func (r *valueReader) take(n uint64) string {
+	if n > uint64(len(r.rest)) {
+		r.damaged, n = true, uint64(len(r.rest))
 	}
-	r.at += int(n)
-	return true
+	taken := r.rest[:n]
+	r.rest = r.rest[n:]
+	return taken
 }
 
 func (r *valueReader) byte() byte {
-	if !r.advance(1) {
-		return tagNull
+	if r.rest == "" {
+		r.damaged = true
+		return 0
 	}
-	return r.data[r.at-1]
+	b := r.rest[0]
+	r.rest = r.rest[1:]
+	return b
 }
 
 func (r *valueReader) uint64() uint64 {
-	if !r.advance(8) {
-		return 0
+	var b [8]byte
+	copy(b[:], r.take(8))
+	return binary.LittleEndian.Uint64(b[:])
+}
+
+// uvarint is binary.Uvarint, which cannot read a string.
+func (r *valueReader) uvarint() (n uint64) {
+	for shift := 0; ; shift += 7 {
+		b := r.byte()
+		n |= uint64(b&0x7f) << shift
+		if b < 0x80 {
+			return n
+		}
 	}
-	return binary.LittleEndian.Uint64(r.data[r.at-8:])
 }
 
 func (r *valueReader) varint() int64 {
-	value, n := binary.Varint(r.data[r.at:])
-	r.damaged = r.damaged || n <= 0
-	r.at += max(n, 0)
-	return value
+	n := r.uvarint()
+	return int64(n>>1) ^ -int64(n&1)
 }
 
-func (r *valueReader) sized() (from, to int) {
-	size, n := binary.Uvarint(r.data[r.at:])
-	r.damaged = r.damaged || n <= 0
-	r.at += max(n, 0)
-	from = r.at
-	r.advance(size)
-	return from, r.at
+func (r *valueReader) string() string { return r.take(r.uvarint()) }
+
+// An arena makes many small []byte values in a few allocations. They are never
+// reused, since a Scanner may keep them.
+type arena struct {
+	free  []byte
+	chunk int
 }
 
-func (r *valueReader) string() string {
-	if r.text == "" {
-		r.text = string(r.data)
+func copyTo[T string | []byte](a *arena, value T) []byte {
+	if a.free == nil || len(value) > len(a.free) {
+		a.chunk = min(max(2*a.chunk, 128), 32<<10)
+		a.free = make([]byte, max(a.chunk, len(value)))
 	}
-	from, to := r.sized()
-	return r.text[from:to]
+	n := copy(a.free, value)
+	copied := a.free[:n:n]
+	a.free = a.free[n:]
+	return copied
 }

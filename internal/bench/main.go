@@ -29,6 +29,7 @@ type goal struct {
 	ours   string
 	peers  []string
 	metric string
+	floor  string  // a contestant whose time is taken off the others', to leave what they add
 	ratio  float64 // zero for a row that is only reported
 }
 
@@ -44,6 +45,10 @@ var goals = []goal{
 	{row: "HTTP fallback", pkg: "httpbench", bench: "Fallback.*", peers: []string{"httpcache"}, ratio: 2},
 	{row: "HTTP on loopback, p50", pkg: "httpbench", bench: "Loopback.*", peers: []string{"httpcache"}, metric: "p50-ns", ratio: 5},
 	{row: "HTTP on loopback, floor", pkg: "httpbench", bench: "Loopback.*", peers: []string{"bare"}, metric: "p50-ns"},
+	{row: "gRPC healthy, time added", pkg: "rpcbench", bench: "GRPCHealthy", peers: []string{"stack"}, floor: "bare", ratio: 2},
+	{row: "gRPC fallback", pkg: "rpcbench", bench: "GRPCFallback", peers: []string{"stack"}, ratio: 1},
+	{row: "SQL healthy, time added", pkg: "rpcbench", bench: "SQLHealthy", peers: []string{"stack"}, floor: "bare", ratio: 2},
+	{row: "SQL fallback", pkg: "rpcbench", bench: "SQLFallback", peers: []string{"stack"}, ratio: 1},
 	{row: "Codec", pkg: "codecbench", bench: "Encode|Decode", peers: []string{"goccy", "sonic", "cbor"}, ratio: 2},
 	{row: "Codec and gocql", pkg: "codecbench", bench: "Encode|Decode", peers: []string{"gocql"}, ratio: 6},
 	{row: "Batch of 100", pkg: "callbench", bench: "Batch", peers: []string{"singles"}, ratio: 2},
@@ -150,9 +155,11 @@ func (r *results) print(g goal) {
 				best, peer = figure, p
 			}
 		}
+		floor, floorCPU := r.median(group+"/"+g.floor, unit), r.median(group+"/"+g.floor, "cpu-ns/op")
+		ours, best = ours-floor, best-floor
 		var byCPU, target, verdict string
-		if cpu := r.median(name, "cpu-ns/op"); cpu > 0 {
-			byCPU = fmt.Sprintf("%.2fx", r.median(group+"/"+peer, "cpu-ns/op")/cpu)
+		if cpu := r.median(name, "cpu-ns/op") - floorCPU; cpu > 0 {
+			byCPU = fmt.Sprintf("%.2fx", (r.median(group+"/"+peer, "cpu-ns/op")-floorCPU)/cpu)
 		}
 		if g.ratio > 0 {
 			if target, verdict = fmt.Sprintf("%.2gx", g.ratio), "met"; best/ours < g.ratio {

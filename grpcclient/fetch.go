@@ -1,0 +1,104 @@
+package grpcclient
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lastgood/lastgood/middleware"
+)
+
+// A fetch is the part of a call that asks the server, in one allocation.
+type fetch struct {
+	call     *call
+	exchange exchange
+	probe    probe
+	context  fetchContext
+	wire     wireCodec
+
+	probeOption probeOption
+	codecOption grpc.ForceCodecV2CallOption
+	optionsRoom [8]grpc.CallOption
+}
+
+// Fetch implements middleware.Call.
+func (c *call) Fetch(ctx context.Context, attempt *middleware.Attempt[storedReply]) middleware.Answer[storedReply] {
+	f := &fetch{call: c}
+	defer c.fetched.Store(&f.exchange)
+	defer f.wire.free()
+	final := isFinal(c.invoker)
+	f.context = fetchContext{ctx, &f.probe}
+	answer := f.judge(c.invoker(&f.context, c.method, c.request, c.reply, c.cc, f.options(final)...))
+	if answer.Outcome != middleware.OutcomeGood || attempt.Off() {
+		return answer
+	}
+	if answer.Skip = f.whyNotStorable(final); answer.Skip == nil {
+		answer.Skip = f.encode(attempt.KeyHash(), &answer.Value)
+	}
+	if answer.Skip != nil {
+		answer.Effect = middleware.EffectRemove
+	}
+	return answer
+}
+
+func (f *fetch) options(final bool) []grpc.CallOption {
+	c, e := f.call, &f.exchange
+	f.probe.call, f.probeOption.Creds = c, &f.probe
+	opts := append(f.optionsRoom[:0], c.options.forwarded...)
+	opts = append(opts, grpc.Header(&e.header), grpc.Trailer(&e.trailer), grpc.Peer(&e.peer), &f.probeOption)
+	if final && !c.options.hasCodec && hasStandardCodec() {
+		f.wire.sent, f.codecOption.CodecV2 = c.requestBytes, &f.wire
+		opts = append(opts, &f.codecOption)
+	}
+	return opts
+}
+
+// whyNotStorable says why the reply may depend on something that the key lacks.
+func (f *fetch) whyNotStorable(final bool) *middleware.Skip {
+	c := f.call
+	if c.hasIdentities {
+		return skipDialCredentials
+	}
+	if !final {
+		// If the call reached a server without the probe, other credentials took its place.
+		if f.exchange.peer.Addr != nil && !f.probe.ran.Load() && !c.ic.adapter.PerUser() {
+			c.rpc.innerChange.Store(skipInnerChange("the per-RPC credentials"))
+		}
+		if _, request, _ := newResource("", "", c.request); !bytes.Equal(request, c.requestBytes) {
+			c.rpc.innerChange.Store(skipInnerChange("the request"))
+		}
+	}
+	return cmp.Or(c.rpc.innerChange.Load(), f.probe.unkeyed.Load())
+}
+
+func (f *fetch) encode(key uint64, into *storedReply) *middleware.Skip {
+	c := f.call
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	md := append(appendStoredMetadata((*buffer)[:0], f.exchange.header, c.ic.rules), '\n')
+	md = appendStoredMetadata(md, f.exchange.trailer, c.ic.rules)
+	*buffer = md
+
+	var message []byte
+	if f.wire.received != nil && !c.schema.hasMap {
+		message = f.wire.received.ReadOnlyData()
+	} else {
+		both, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(md, c.reply)
+		if err != nil {
+			return skipBadReply
+		}
+		*buffer, message = both, both[len(md):]
+	}
+	into.Message, into.Layout = string(message), c.schema.layout
+	into.Metadata = c.ic.recent.steady(key, md, message, c.ic.rules)
+	// Only a context that has baggage shows whether it is sent.
+	if c.hasUnkeyedBaggage() {
+		if hash := baggageHash(c.ctx); hash == noBaggage || f.probe.sentBaggage.Load() {
+			into.Baggage = hash
+		}
+	}
+	return nil
+}
