@@ -35,7 +35,8 @@ func ExampleFromPool() {
 
 	db, err := postgres.FromPool(pool, nil)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	fmt.Println(db.System(), db.Close())
 	// Output: postgresql <nil>

@@ -41,11 +41,11 @@ func TestBadSettingsNameTheCauseAndHideThePassword(t *testing.T) {
 func TestURLsAreReadAsLibpqReadsThem(t *testing.T) {
 	for url, want := range map[string]string{
 		"postgres://ann:p%40s+s%2F@db:6432/bank?schema=Pay":                         "ann p@s+s/ db:6432 bank Pay 8 5s",
-		" PostgreSQL://ann%40corp:p@ss@[::1]:5432/bank?pool_max_conns=3\n":          "ann@corp p@ss ::1:5432 bank  3 5s",
+		"PostgreSQL://ann%40corp:p@ss@[::1]:5432/bank?pool_max_conns=3":             "ann@corp p@ss ::1:5432 bank  3 5s",
 		"postgres://a:1,b:2/bank?user=ann&password=x+y&connect_timeout=9&&schema=s": "ann x+y a:1 bank s 8 9s",
 	} {
 		var opts Options
-		config, err := parseURL(url, &opts)
+		config, err := parseURL(" "+url+"\n", &opts) // as read from a file
 		if err != nil {
 			t.Fatal(err)
 		}
