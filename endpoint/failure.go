@@ -22,31 +22,19 @@ func classified(response any, err error) (shown error, otherwise middleware.Outc
 	if shown == nil {
 		return nil, middleware.OutcomeUnknown
 	}
-	// lb.RetryError has no Unwrap. Its attempts are judged as joined errors are, so a
-	// replica that is down does not turn another's 403 into a fallback.
-	shown = attempts(shown)
+	last := shown
+	if retry, ok := errors.AsType[lb.RetryError](shown); ok { // it has no Unwrap
+		last = retry.Final
+	}
 	switch {
-	case errors.Is(shown, ratelimit.ErrLimited):
+	case errors.Is(last, ratelimit.ErrLimited):
 		otherwise = middleware.OutcomeThrottled
-	case errors.Is(shown, lb.ErrNoEndpoints):
+	case errors.Is(last, lb.ErrNoEndpoints):
 		otherwise = middleware.OutcomeOutage
 	case err == nil:
 		otherwise = middleware.OutcomeRejected // a response carries business errors
 	}
 	return shown, otherwise
-}
-
-// attempts returns the errors of a retry, joined, or any other error as it is.
-func attempts(err error) error {
-	retry, ok := errors.AsType[lb.RetryError](err)
-	if !ok || retry.Final == nil {
-		return err
-	}
-	all := []error{attempts(retry.Final)}
-	for _, earlier := range retry.RawErrors {
-		all = append(all, attempts(earlier))
-	}
-	return errors.Join(all...)
 }
 
 // failureIn returns the error that a response carries, if any.

@@ -23,13 +23,15 @@ var ErrClosed = storage.ErrClosed
 // A Cache holds the answers of any number of methods in one store. It is safe
 // for concurrent use, and a program needs only one.
 type Cache struct {
-	storage  *storage.Storage
-	observer *Observer    // nil, or with every hook set
-	warming  atomic.Int32 // warm-ups under way; without one no call looks for it
-	epoch    time.Time
-	closed   atomic.Bool
-	logger   *slog.Logger
-	logged   sync.Map // the breakers whose transitions are being logged
+	storage    *storage.Storage
+	observer   *Observer    // nil, or with every hook set
+	warming    atomic.Int32 // warm-ups under way; without one no call looks for it
+	epoch      time.Time    // calls are timed from it
+	closed     atomic.Bool
+	storeDelay storeDelay
+
+	logger *slog.Logger
+	logged sync.Map // the breakers whose transitions are being logged
 
 	mu      sync.Mutex
 	methods []*core
@@ -50,12 +52,13 @@ func New(s store.Store, opts *Options) (*Cache, error) {
 		return nil, failed("options", err)
 	}
 	config.Store = s
-	c := &Cache{epoch: time.Now(), logger: config.Logger}
+	c := &Cache{logger: config.Logger}
 	if o.Observer != nil {
 		c.observer = o.Observer.complete()
 		config.Trace = c.observer.traceStore(s)
 	}
 	c.storage = storage.New(config)
+	c.epoch = c.storage.Clock().Start()
 	if c.observer != nil {
 		c.onClose(c.observer.Attach(c.Stats))
 	}

@@ -183,30 +183,6 @@ func (c *call[V]) admit(mode Mode) (breaker.Permit, error) {
 	return permit, err
 }
 
-// turnAway serves the stored answer without asking the backend, if that has asked
-// for a pause or is behind. A call with no stored answer is never turned away.
-func (c *call[V]) turnAway(ctx context.Context) bool {
-	b := c.backend
-	reason, cause := ReasonThrottled, ErrRetryAfter
-	if held := b.holds.Any(c.now.tick) && b.holds.Has(c.client(), c.now.tick); !held {
-		if b.shedder.Admit(&c.ticket, c.now.tick) {
-			return false
-		}
-		reason, cause = ReasonShed, ErrShed
-	}
-	// A slow store must not use up the time that the backend would need.
-	timing := c.timingFor(ctx)
-	readCtx, cancel := context.WithTimeout(ctx, timing.Slack())
-	defer cancel()
-	h := c.load(readCtx, c.now.time, false)
-	if h.whole() {
-		c.serve(&h, reason, cause)
-		return true
-	}
-	c.now = c.clock()
-	return false
-}
-
 // load looks for the stored answer, and leaves it in c.stored.
 func (c *call[V]) load(ctx context.Context, now storage.Time, beforeBackend bool) hit {
 	r := &c.reading

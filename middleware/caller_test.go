@@ -102,3 +102,30 @@ func TestTrackerListsEachFallback(t *testing.T) {
 		equal(t, "length", len(tracker.Fallbacks()), 1024)
 	})
 }
+
+func TestPerUserKey(t *testing.T) {
+	type order struct{ Buyer, ID string }
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		cache, _ := testrig.NewCache(t, mem, opts)
+		scope := middleware.PerUserKey(func(o order) string { return o.Buyer })
+		_, err := middleware.NewMethod[string, int](cache, "wrong", scope, nil)
+		wantError(t, err, "PerUserKey", "func(string) string")
+
+		m := testrig.Must(middleware.NewMethod[order, int](cache, "orders", scope, nil))
+		stored := func() (buyers []string) {
+			for _, buyer := range []string{"", "alice", "bob", "carol"} {
+				if _, _, err := m.Peek(t.Context(), order{buyer, "1"}); err == nil {
+					buyers = append(buyers, buyer)
+				}
+			}
+			return buyers
+		}
+		for _, buyer := range []string{"", "alice", "bob", "carol"} {
+			testrig.Must(m.Wrap(func(context.Context, order) (int, error) { return 1, nil })(t.Context(), order{buyer, "1"}))
+		}
+		equal(t, "stored", stored(), []string{"alice", "bob", "carol"})
+		testrig.Check(t, cache.EraseUser(t.Context(), "alice"))
+		testrig.Check(t, m.ForgetUser(middleware.AsUser(t.Context(), "bob")))
+		equal(t, "left", stored(), []string{"carol"})
+	})
+}

@@ -107,6 +107,9 @@ type instant struct {
 	tick time.Duration // times calls, from the cache's epoch
 }
 
-func (m *core) clock() instant { return instant{m.storage.Now(), m.tick()} }
+func (m *core) clock() instant {
+	tick := m.tick()
+	return instant{m.storage.Clock().At(tick), tick}
+}
 
 func (m *core) tick() time.Duration { return time.Since(m.cache.epoch) }

@@ -310,3 +310,47 @@ func TestOnlyAForbiddenRangeDeletesTheWholeHistory(t *testing.T) {
 		})
 	}
 }
+
+// The store is read some time before the call is cut.
+func TestWhatIsWithdrawnBeforeTheCutIsNotServed(t *testing.T) {
+	for name, withdraw := range map[string]func(context.Context, *middleware.Cache, *middleware.Method[string, Account]) error{
+		"forget": func(ctx context.Context, _ *middleware.Cache, m *middleware.Method[string, Account]) error {
+			return m.Forget(ctx, "k")
+		},
+		"forget user": func(ctx context.Context, _ *middleware.Cache, m *middleware.Method[string, Account]) error {
+			return m.ForgetUser(ctx)
+		},
+		"403": func(ctx context.Context, _ *middleware.Cache, m *middleware.Method[string, Account]) error {
+			_, _, _ = m.Do(ctx, "k", failing(statusError(403)))
+			return nil
+		},
+		"erase": func(ctx context.Context, c *middleware.Cache, _ *middleware.Method[string, Account]) error {
+			return c.EraseUser(ctx, "alice")
+		},
+		"purge": func(ctx context.Context, c *middleware.Cache, _ *middleware.Method[string, Account]) error {
+			return c.Purge(ctx, "mine", time.Now().Add(-time.Hour), time.Now())
+		},
+		"off": func(ctx context.Context, c *middleware.Cache, _ *middleware.Method[string, Account]) error {
+			return c.SetMode(ctx, "mine", middleware.ModeOff, time.Hour)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+				cache, _ := testrig.NewCache(t, mem, opts)
+				m := testrig.Must(middleware.NewMethod[string, Account](cache, "mine", perUser, nil))
+				alice := asUser(t.Context(), "alice")
+				testrig.Must(m.Wrap(answering(1))(alice, "k"))
+				ctx, cancel := context.WithTimeout(alice, time.Second)
+				defer cancel()
+				time.AfterFunc(900*time.Millisecond, func() {
+					if err := withdraw(alice, cache, m); err != nil {
+						t.Error(err)
+					}
+				})
+				if got, res, err := m.Do(ctx, "k", hanging); err == nil {
+					t.Errorf("got %+v, %+v", got, res)
+				}
+			})
+		})
+	}
+}

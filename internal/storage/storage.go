@@ -111,6 +111,9 @@ func New(c Config) *Storage {
 // Now returns the cache's time.
 func (s *Storage) Now() Time { return s.clock.Now() }
 
+// Clock returns the cache's clock.
+func (s *Storage) Clock() *cell.Clock { return s.clock }
+
 // Stamp returns the stamp of a call for a that begins now.
 func (s *Storage) Stamp(a *Address, now Time) Stamp { return s.clock.Stamp(a, now) }
 

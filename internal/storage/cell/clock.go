@@ -28,7 +28,13 @@ func NewClock() *Clock {
 }
 
 // Now reads only the monotonic clock, at half the cost of time.Now.
-func (c *Clock) Now() Time { return Time(c.offset.Load()).Add(time.Since(c.start)) }
+func (c *Clock) Now() Time { return c.At(time.Since(c.start)) }
+
+// Start returns when the clock was made.
+func (c *Clock) Start() time.Time { return c.start }
+
+// At is Now for a caller that has just read the time since [Clock.Start].
+func (c *Clock) At(sinceStart time.Duration) Time { return Time(c.offset.Load()).Add(sinceStart) }
 
 // Sync moves the clock towards the wall clock. One goroutine calls it every few seconds.
 func (c *Clock) Sync() {

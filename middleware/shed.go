@@ -1,0 +1,57 @@
+package middleware
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+// turnAway serves the stored answer without asking the backend, if that has asked
+// for a pause or is behind. A call with no stored answer is never turned away.
+func (c *call[V]) turnAway(ctx context.Context) bool {
+	b := c.backend
+	reason, cause := ReasonThrottled, ErrRetryAfter
+	if held := b.holds.Any(c.now.tick) && b.holds.Has(c.client(), c.now.tick); !held {
+		if b.shedder.Admit(&c.ticket, c.now.tick) {
+			return false
+		}
+		reason, cause = ReasonShed, ErrShed
+	}
+	if !c.cache.storeDelay.worthTrying(c.now.tick) {
+		return false
+	}
+	// A slow store must not use up the time that the backend would need.
+	timing := c.timingFor(ctx)
+	readCtx, cancel := context.WithTimeout(ctx, timing.Slack())
+	defer cancel()
+	h := c.load(readCtx, c.now.time, false)
+	if h.whole() {
+		c.serve(&h, reason, cause)
+	} else {
+		c.now = c.clock()
+	}
+	if !h.atOnce {
+		c.cache.storeDelay.note(!h.whole() && readCtx.Err() != nil && timing.Slack() >= slowStore, c.now.tick)
+	}
+	return h.whole()
+}
+
+// slowStore is how long a read must have been waited for to say anything of the store.
+const slowStore = 50 * time.Millisecond
+
+// storeDelay keeps calls from waiting, before they ask the backend, for a store that
+// has just timed out. One call a second finds out whether it is back.
+type storeDelay struct{ nextTry atomic.Int64 }
+
+func (d *storeDelay) worthTrying(now time.Duration) bool {
+	next := d.nextTry.Load()
+	return next == 0 || int64(now) >= next && d.nextTry.CompareAndSwap(next, int64(now+time.Second))
+}
+
+func (d *storeDelay) note(timedOut bool, now time.Duration) {
+	if timedOut {
+		d.nextTry.Store(int64(now + time.Second))
+	} else if d.nextTry.Load() != 0 {
+		d.nextTry.Store(0)
+	}
+}
