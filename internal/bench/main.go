@@ -39,6 +39,8 @@ var goals = []goal{
 	{row: "Healthy call", pkg: "callbench", bench: "Healthy", peers: []string{"failsafe", "stack"}, ratio: 2},
 	{row: "Fallback from memory", pkg: "callbench", bench: "Fallback", peers: []string{"stack"}, ratio: 2},
 	{row: "go-kit", pkg: "callbench", bench: "GoKit", peers: []string{"stack"}, ratio: 2},
+	{row: "Generated wrapper, healthy", pkg: "callbench", bench: "GeneratedUp", peers: []string{"stack"}, ratio: 2},
+	{row: "Generated wrapper, fallback", pkg: "callbench", bench: "GeneratedDown", peers: []string{"stack"}, ratio: 1},
 	{row: "Reversed hit", pkg: "callbench", bench: "Reversed", peers: []string{"sturdyc"}, ratio: 1},
 	{row: "HTTP healthy", pkg: "httpbench", bench: "Healthy.*", peers: []string{"httpcache"}, ratio: 2.5},
 	{row: "HTTP healthy, length declared", pkg: "httpbench", bench: "Declared.*", peers: []string{"httpcache"}, ratio: 3},

@@ -2,6 +2,7 @@ package gen
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -97,7 +98,7 @@ func (Item) Get() {}
 		t.Fatalf("got %d files and the error %v", len(files), err)
 	}
 	for line := range strings.Lines(err.Error()) {
-		place, _, _ := strings.Cut(line[strings.Index(line, "bad.go"):], " ")
+		place, _, _ := strings.Cut(strings.TrimPrefix(line, dir+string(filepath.Separator)), " ")
 		if text, ok := want[place+" "]; !ok || !strings.Contains(line, text) {
 			t.Errorf("got %s, want %q", line, text)
 		}

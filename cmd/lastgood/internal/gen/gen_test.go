@@ -50,14 +50,17 @@ func generate(t *testing.T, opts Options) File {
 	return files[0]
 }
 
-func runGo(t *testing.T, dir string, args ...string) string {
+// runGo builds without optimising the module's own packages, which no run can
+// take from the build cache.
+func runGo(t *testing.T, dir, verb string, args ...string) string {
 	t.Helper()
 	var log bytes.Buffer
+	args = append([]string{verb, "-gcflags=example.com/m/...=-N -l -dwarf=false", "-ldflags=-s"}, args...)
 	cmd := exec.CommandContext(t.Context(), "go", args...)
 	cmd.Dir, cmd.Stderr = dir, &log
 	out, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("go %s: %v\n%s%s", args[0], err, &log, out)
+		t.Fatalf("go %s: %v\n%s%s", verb, err, &log, out)
 	}
 	return string(out)
 }
@@ -67,7 +70,7 @@ func TestGeneratedCodeCompilesAndFallsBack(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(newModule(t, "features"), "app")
 	generate(t, Options{Dir: dir, Types: []string{"Shop", "Repo", "Private", "sdk", "user.Directory"}})
-	runGo(t, dir, "test", "-vet=off", "-ldflags=-s")
+	runGo(t, dir, "test", "-vet=off")
 }
 
 func TestAChangedSignatureKeepsOnlyAnswersThatStillFit(t *testing.T) {
