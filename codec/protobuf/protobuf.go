@@ -37,8 +37,11 @@ func (e Encoding) Format(t reflect.Type) *codec.Format {
 			// Marshal follows a cycle until the process dies.
 			if budget := codec.MaxValueBytes; d.recursive && !within(m.ProtoReflect(), codec.MaxDepth, &budget) {
 				return nil, &codec.ValueError{
-					Problem: fmt.Sprintf("the message holds a cycle, is nested more than %d deep, or is too large", codec.MaxDepth),
-					Fix:     "return a smaller message",
+					Problem: fmt.Sprintf(
+						"the message holds a cycle, is nested more than %d deep, or is too large",
+						codec.MaxDepth,
+					),
+					Fix: "return a smaller message",
 				}
 			}
 			return proto.MarshalOptions{Deterministic: true, AllowPartial: true}.MarshalAppend(dst, m)

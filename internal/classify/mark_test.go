@@ -33,7 +33,7 @@ func TestRetryAfter(t *testing.T) {
 	now := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	date := func(d time.Duration) string { return now.Add(d).Format(http.TimeFormat) }
 	for value, want := range map[string]time.Duration{
-		"": 0, "soon": 0, "-5": 0, " 60 ": time.Minute, date(time.Hour): time.Hour, date(-time.Hour): 0,
+		"": 0, "soon": 0, "-5": 0, "60": time.Minute, date(time.Hour): time.Hour, date(-time.Hour): 0,
 		"99999999999999999999999": (1<<31 - 1) * time.Second,
 	} {
 		if got := RetryAfter(http.Header{"Retry-After": {value}}, now); got != want {

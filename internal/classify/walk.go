@@ -93,7 +93,7 @@ var severalCauses = reflect.TypeOf(fmt.Errorf("%w%w", &Mark{}, &Mark{}))
 func (w *walker) causes(err error, s *shape) evidence {
 	var one error
 	list := guarded(func() (list []error) {
-		one, list = unwrap(err, s)
+		list, one = unwrap(err, s)
 		return list
 	})
 	if list == nil {
@@ -117,26 +117,26 @@ func (w *walker) causes(err error, s *shape) evidence {
 }
 
 //nolint:errorlint // this is the unwrapping
-func unwrap(err error, s *shape) (one error, list []error) {
+func unwrap(err error, s *shape) (list []error, one error) {
 	switch e := err.(type) {
 	case interface{ WrappedErrors() []error }: // go-multierror, whose Unwrap hides them
-		return nil, e.WrappedErrors()
+		return e.WrappedErrors(), nil
 	case interface{ Unwrap() error }:
-		return e.Unwrap(), nil
-	case interface{ Unwrap() []error }:
 		return nil, e.Unwrap()
+	case interface{ Unwrap() []error }:
+		return e.Unwrap(), nil
 	case interface{ Errors() []error }: // a Kubernetes aggregate
-		return nil, e.Errors()
+		return e.Errors(), nil
 	case interface{ OrigErr() error }: // AWS, version 1
-		return e.OrigErr(), nil
+		return nil, e.OrigErr()
 	case interface{ Cause() error }:
-		return e.Cause(), nil
+		return nil, e.Cause()
 	}
 	if s.attempts.exists() { // go-kit's lb.RetryError
 		v := reflect.ValueOf(err)
 		attempts, _ := valueOf[[]error](s.attempts.read(v))
 		final, _ := valueOf[error](s.final.read(v))
-		return nil, append([]error{final}, attempts...)
+		return append([]error{final}, attempts...), nil
 	}
 	return nil, nil
 }

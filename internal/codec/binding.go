@@ -37,7 +37,10 @@ func (b *Binding) Convert(dst []byte, value string) ([]byte, error) {
 	out, ok := b.move.apply(dst, value, end)
 	switch {
 	case len(out) > end:
-		return dst, fmt.Errorf("codec: the value is over %d MiB in the store's field order; ask for less at a time", maxStoredBytes>>20)
+		return dst, fmt.Errorf(
+			"codec: the value is over %d MiB in the store's field order; ask for less at a time",
+			maxStoredBytes>>20,
+		)
 	case !ok:
 		return dst, damaged().from("value")
 	}

@@ -67,7 +67,11 @@ func (c *Catalog) UnmarshalText(text []byte) error {
 		return fmt.Errorf("codec: not a catalogue: %w", err)
 	}
 	if saved.Format != catalogFormat {
-		return fmt.Errorf("codec: the catalogue has format %d, and this release reads format %d", saved.Format, catalogFormat)
+		return fmt.Errorf(
+			"codec: the catalogue has format %d, and this release reads format %d",
+			saved.Format,
+			catalogFormat,
+		)
 	}
 	out := Catalog{Releases: map[string][]Release{}}
 	for name, fields := range saved.Types {

@@ -55,7 +55,8 @@ var errCell = errors.New("codec: the stored cell is damaged or in the wrong row:
 // share memory with data.
 func ParseCell(data []byte, place ...[]byte) (Cell, error) {
 	s := view(data)
-	if len(s) < sealedAt+4 || be32(s) != 8 || be32(s[timeAt:]) != 8 || be32(s[checksumAt:]) != 4 || be32(s[checksumAt+4:]) != checksum(data, place) {
+	if len(s) < sealedAt+4 || be32(s) != 8 || be32(s[timeAt:]) != 8 || be32(s[checksumAt:]) != 4 ||
+		be32(s[checksumAt+4:]) != checksum(data, place) {
 		return Cell{}, errCell
 	}
 	c := Cell{Layout: LayoutID(be64(s[4:])), Time: int64(be64(s[timeAt+4:]))}

@@ -107,7 +107,10 @@ func compare(writer, reader *shape) []difference {
 		queue = queue[1:]
 		pair := [2]*shape{v.w, v.r}
 		if v.w.kind != v.r.kind {
-			found = append(found, difference{v.path.String(), fmt.Sprintf("was stored as %s and is now %s", v.w.kind, v.r.kind), v.partial})
+			found = append(
+				found,
+				difference{v.path.String(), fmt.Sprintf("was stored as %s and is now %s", v.w.kind, v.r.kind), v.partial},
+			)
 			continue
 		}
 		if seen[pair] {
@@ -132,7 +135,10 @@ func compare(writer, reader *shape) []difference {
 				found = append(found, difference{path.String(), "is new, and not marked optional", v.partial})
 			case m.alternative && !newChoice:
 				newChoice = true
-				found = append(found, difference{path.String(), "is a new choice, which an answer with none set may have had", true})
+				found = append(
+					found,
+					difference{path.String(), "is a new choice, which an answer with none set may have had", true},
+				)
 			}
 		}
 		if !union {

@@ -206,7 +206,10 @@ func (c *compiler) unstorable(t reflect.Type, field *Encoding) (problem, fix str
 		case reflect.Interface:
 			if t.NumMethod() > 0 && len(c.variants[t]) == 0 {
 				return fmt.Sprintf("the interface %v has no declared variants", t),
-					fmt.Sprintf("add the override codec.Variant[%s, YourType](\"name\") for each type that it holds", typeString(t))
+					fmt.Sprintf(
+						"add the override codec.Variant[%s, YourType](\"name\") for each type that it holds",
+						typeString(t),
+					)
 			}
 		case reflect.Struct:
 			if isProtobuf(t) {
@@ -214,7 +217,8 @@ func (c *compiler) unstorable(t reflect.Type, field *Encoding) (problem, fix str
 					"set Encodings: []codec.Encoding{protobuf.Encoding{}}, from the package codec/protobuf"
 			}
 			if t == reflect.TypeFor[time.Location]() && !c.key { // time.Local is zero until its first use
-				return "a time.Location cannot be stored", "store its name with the override codec.Encode[*time.Location](codec.Custom(...))"
+				return "a time.Location cannot be stored",
+					"store its name with the override codec.Encode[*time.Location](codec.Custom(...))"
 			}
 		case reflect.Map:
 			if t.Key().Kind() != reflect.Pointer { // only a pointer can lead back to the map
@@ -281,7 +285,11 @@ func (c *compiler) node(t reflect.Type, ctx context) *node {
 	if n.op == 0 || ctx.encoding != nil && n.format == nil && holdsElements(t) {
 		c.composite(n, ctx)
 	} else if len(ctx.rules)+len(c.rules[innermost(t)]) > 0 || c.skipsInside(t, map[reflect.Type]bool{}) {
-		c.failf("%v is encoded as a whole, so a tag or an override cannot leave out or change a field inside it; clear the field before you return it", t)
+		c.failf(
+			"%v is encoded as a whole, so a tag or an override cannot leave out or change a field inside it; "+
+				"clear the field before you return it",
+			t,
+		)
 	}
 	return n
 }
@@ -315,11 +323,23 @@ func (c *compiler) customised(t reflect.Type, ctx context) bool {
 }
 
 var kindOps = map[reflect.Kind]op{
-	reflect.Bool: opBool, reflect.String: opString,
-	reflect.Int8: opInt8, reflect.Int16: opInt16, reflect.Int32: opInt32, reflect.Int64: opInt64, reflect.Int: opInt64,
-	reflect.Uint8: opUint8, reflect.Uint16: opUint16, reflect.Uint32: opUint32, reflect.Uint64: opUint64,
-	reflect.Uint: opUint64, reflect.Uintptr: opUint64,
-	reflect.Float32: opFloat32, reflect.Float64: opFloat64, reflect.Complex64: opComplex64, reflect.Complex128: opComplex128,
+	reflect.Bool:       opBool,
+	reflect.String:     opString,
+	reflect.Int8:       opInt8,
+	reflect.Int16:      opInt16,
+	reflect.Int32:      opInt32,
+	reflect.Int64:      opInt64,
+	reflect.Int:        opInt64,
+	reflect.Uint8:      opUint8,
+	reflect.Uint16:     opUint16,
+	reflect.Uint32:     opUint32,
+	reflect.Uint64:     opUint64,
+	reflect.Uint:       opUint64,
+	reflect.Uintptr:    opUint64,
+	reflect.Float32:    opFloat32,
+	reflect.Float64:    opFloat64,
+	reflect.Complex64:  opComplex64,
+	reflect.Complex128: opComplex128,
 }
 
 // narrow reports whether n is an int or a uint of a 32-bit machine, which is
@@ -422,7 +442,14 @@ func (c *compiler) union(n *node) {
 		i := slices.IndexFunc(n.fields, func(f slot) bool { return f.name == v.name || f.variant == v.variant })
 		if i >= 0 {
 			if f := n.fields[i]; f.name != v.name || f.variant != v.variant {
-				c.failf("the variants %v (%q) and %v (%q) of %v need a type and a name each", f.variant, f.name, v.variant, v.name, n.typ)
+				c.failf(
+					"the variants %v (%q) and %v (%q) of %v need a type and a name each",
+					f.variant,
+					f.name,
+					v.variant,
+					v.name,
+					n.typ,
+				)
 			}
 			continue
 		}

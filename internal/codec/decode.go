@@ -259,13 +259,19 @@ func (n *node) decodeFormat(data string, v reflect.Value) (failure *ValueError) 
 		}
 	}()
 	if err := n.format.Decode([]byte(data), v.Interface()); err != nil {
-		return &ValueError{Problem: fmt.Sprintf("its %q encoding failed to decode it, with a %T", n.format.Name, err), cause: err}
+		return &ValueError{
+			Problem: fmt.Sprintf("its %q encoding failed to decode it, with a %T", n.format.Name, err),
+			cause:   err,
+		}
 	}
 	if n.check == nil {
 		return nil
 	}
 	if err := n.check(v.Interface()); err != nil {
-		return &ValueError{Problem: "it was stored by a release whose answer would mean something else to this one", cause: err}
+		return &ValueError{
+			Problem: "it was stored by a release whose answer would mean something else to this one",
+			cause:   err,
+		}
 	}
 	return nil
 }

@@ -111,7 +111,10 @@ func (n *node) encode(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	case opFormat:
 		dst, err = n.encodeFormat(dst, p)
 		if err == nil && n.format.Text && !utf8.Valid(dst[start:]) {
-			err = &ValueError{Problem: "its encoding gave text that is not valid UTF-8", Fix: "store it as a blob with codec.Custom"}
+			err = &ValueError{
+				Problem: "its encoding gave text that is not valid UTF-8",
+				Fix:     "store it as a blob with codec.Custom",
+			}
 		}
 	default:
 		dst, err = n.encodeScalar(dst, p)

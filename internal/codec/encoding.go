@@ -106,9 +106,11 @@ const (
 	JSON      Builtin = "json"      // whatever encoding/json keeps of the value
 )
 
-func (b Builtin) goName() string {
-	return map[Builtin]string{Blob: "Blob", Timestamp: "Timestamp", Date: "Date", Text: "Text", Binary: "Binary", JSON: "JSON"}[b]
+var builtinGoNames = map[Builtin]string{
+	Blob: "Blob", Timestamp: "Timestamp", Date: "Date", Text: "Text", Binary: "Binary", JSON: "JSON",
 }
+
+func (b Builtin) goName() string { return builtinGoNames[b] }
 
 type (
 	textPair interface {

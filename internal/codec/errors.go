@@ -94,8 +94,12 @@ func tooDeep() *ValueError {
 
 func tooLarge() *ValueError {
 	return &ValueError{
-		Problem: fmt.Sprintf("past the size limit of %d MiB for a value or %d MiB for a key", MaxValueBytes>>20, MaxKeyBytes>>20),
-		Fix:     "ask for less at a time, or leave out a large field with codec.Skip",
+		Problem: fmt.Sprintf(
+			"past the size limit of %d MiB for a value or %d MiB for a key",
+			MaxValueBytes>>20,
+			MaxKeyBytes>>20,
+		),
+		Fix: "ask for less at a time, or leave out a large field with codec.Skip",
 	}
 }
 

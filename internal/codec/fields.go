@@ -44,7 +44,15 @@ func (c *compiler) structure(n *node, rules []rule) {
 }
 
 // collect adds the fields of t, which is n's struct or one embedded in it.
-func (c *compiler) collect(n *node, t reflect.Type, offset uintptr, prefix string, rules []rule, optional bool, named *[]bool) {
+func (c *compiler) collect(
+	n *node,
+	t reflect.Type,
+	offset uintptr,
+	prefix string,
+	rules []rule,
+	optional bool,
+	named *[]bool,
+) {
 	rules = slices.Concat(c.rules[t], rules)
 	for f := range t.Fields() {
 		s, below, err := c.settle(f, rules)

@@ -120,6 +120,21 @@ func FuzzLayout(f *testing.F) {
 	})
 }
 
+func FuzzCatalog(f *testing.F) {
+	methods := []codec.Method{method[[]point]("t", nil)}
+	f.Add(testrig.Must(codec.NewPlan(codec.Catalog{}, methods).Catalog.MarshalText()))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var catalog, again codec.Catalog
+		if catalog.UnmarshalText(text) != nil {
+			return
+		}
+		if err := again.UnmarshalText(testrig.Must(catalog.MarshalText())); err != nil {
+			t.Errorf("the catalogue does not read back: %v", err)
+		}
+		codec.NewPlan(catalog, methods) // it must not panic
+	})
+}
+
 func TestDamagedBytesAreAnErrorAndNeverAHalfFilledValue(t *testing.T) {
 	c := testrig.Must(codec.New[everything](users))
 	r := testrig.Must(c.Reader(c.Layout()))

@@ -51,7 +51,11 @@ func (n *node) learnZeros(done map[*node]bool) {
 		}
 		if f.optional {
 			// If the zero value has no bytes, no value is mistaken for it.
-			zero, _ := f.node.appendKey(nil, reflect.New(f.node.typ).UnsafePointer(), budget{end: MaxKeyBytes, depth: MaxDepth})
+			zero, _ := f.node.appendKey(
+				nil,
+				reflect.New(f.node.typ).UnsafePointer(),
+				budget{end: MaxKeyBytes, depth: MaxDepth},
+			)
 			f.zero = string(zero)
 		}
 	}
@@ -130,7 +134,7 @@ func (n *node) appendKey(dst []byte, p addr, b budget) ([]byte, *ValueError) {
 	case opPointer:
 		return n.elem.appendKey(dst, *as[addr](p), b)
 	case opComplex64, opComplex128, opBigInt, opAddr, opTimestamp, opDate, opFormat:
-		return n.appendKeyScalar(dst, p, b)
+		return n.appendKeyScalar(dst, p)
 	}
 	if err := b.descend(dst); err != nil {
 		return nil, err
@@ -159,7 +163,7 @@ func appendKeyZone(dst []byte, t time.Time) []byte {
 }
 
 // appendKeyScalar appends the name of an encoding, and the bytes that it gives.
-func (n *node) appendKeyScalar(dst []byte, p addr, b budget) ([]byte, *ValueError) {
+func (n *node) appendKeyScalar(dst []byte, p addr) ([]byte, *ValueError) {
 	var err *ValueError
 	if n.op == opFormat {
 		dst = appendCounted(append(dst, 'E'), n.format.Name)

@@ -46,7 +46,10 @@ func (b *migrator) bindTable(value *Layout, past []Release) *Binding {
 		return len(fields) > len(envelope) && slices.Equal(fields[:len(envelope)], envelope)
 	}
 	if exists && !isEnvelope(table.Cell) {
-		b.errs = append(b.errs, fmt.Errorf("the table %s exists and does not hold answers; give the method another name", b.table))
+		b.errs = append(
+			b.errs,
+			fmt.Errorf("the table %s exists and does not hold answers; give the method another name", b.table),
+		)
 		return nil
 	}
 	for i := 1; !exists; i++ {
@@ -159,7 +162,8 @@ func (b *migrator) bindFields(s *shape, udt string, skip int, old []*shape, path
 		free := func(i int) bool { return i >= len(mv.parts) || mv.parts[i].source < 0 }
 		places := slices.Sorted(maps.Keys(before[m.name]))
 		var place int
-		switch i := slices.IndexFunc(places, func(i int) bool { return free(i) && b.holds(b.types[udt][skip+i].Type, m.shape) }); {
+		fits := func(i int) bool { return free(i) && b.holds(b.types[udt][skip+i].Type, m.shape) }
+		switch i := slices.IndexFunc(places, fits); {
 		case i >= 0:
 			place = places[i]
 		case len(places) > 0 && !hasChosenEncoding(m.shape, 0):
@@ -206,7 +210,10 @@ func (b *migrator) place(m member, udt string, skip int, path *trail, free func(
 		}
 		if i < 0 {
 			if n > 1 {
-				b.notes = append(b.notes, fmt.Sprintf("%s is stored in %s as %s, since its own name is taken", path, udt, name))
+				b.notes = append(
+					b.notes,
+					fmt.Sprintf("%s is stored in %s as %s, since its own name is taken", path, udt, name),
+				)
 			}
 			if m.shape.composite() {
 				b.measure(udt)
@@ -220,14 +227,27 @@ func (b *migrator) place(m member, udt string, skip int, path *trail, free func(
 
 func (b *migrator) refuse(parent *shape, m member, udt string, field Field) {
 	name := columnName(m.name) + "_v2"
-	fix := fmt.Sprintf("give it a new stored name with the tag `lastgood:%q` or the override codec.Rename[%s](%q, %q)", name, m.owner, m.goName, name)
+	fix := fmt.Sprintf(
+		"give it a new stored name with the tag `lastgood:%q` or the override codec.Rename[%s](%q, %q)",
+		name,
+		m.owner,
+		m.goName,
+		name,
+	)
 	switch {
 	case parent.kind == kindUnion:
 		fix = fmt.Sprintf("declare the variant under a new name, such as %q", name)
 	case m.owner == "":
 		fix = "give the method a new table"
 	}
-	err := &ChangeError{Type: udt, Field: field.Name, GoType: parent.goType, Old: field.Type, New: spell(m.shape, 0), Fix: fix}
+	err := &ChangeError{
+		Type:   udt,
+		Field:  field.Name,
+		GoType: parent.goType,
+		Old:    field.Type,
+		New:    spell(m.shape, 0),
+		Fix:    fix,
+	}
 	if !slices.ContainsFunc(b.errs, func(e error) bool { return e.Error() == err.Error() }) {
 		b.errs = append(b.errs, err)
 	}

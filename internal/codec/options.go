@@ -124,7 +124,11 @@ func (c *compiler) register(id int, o Override) error {
 		c.rules[root] = append(c.rules[root], rule{id, path, o.edit})
 	case o.variant != nil:
 		if o.root.Kind() != reflect.Interface || o.variant.Kind() == reflect.Interface || !o.variant.Implements(o.root) {
-			return fmt.Errorf("codec.Variant[%v, %v]: the first type must be an interface, and the second a concrete type that implements it", o.root, o.variant)
+			return fmt.Errorf(
+				"codec.Variant[%v, %v]: the first type must be an interface, and the second a concrete type that implements it",
+				o.root,
+				o.variant,
+			)
 		}
 		c.variants[o.root] = append(c.variants[o.root], o)
 		return checkName(o.name)
@@ -134,7 +138,9 @@ func (c *compiler) register(id int, o Override) error {
 		c.names[pointee(o.root)] = o.name
 		return checkName(o.name)
 	default:
-		return errors.New("an override is empty: make it with a function such as codec.Skip, and give it a name or an encoding if it takes one")
+		return errors.New(
+			"an override is empty: make it with a function such as codec.Skip, and give it a name or an encoding if it takes one",
+		)
 	}
 	return nil
 }
@@ -151,7 +157,13 @@ func resolve(root reflect.Type, path string) ([]string, error) {
 			f, found = t.FieldByName(name)
 		}
 		if !found {
-			return nil, fmt.Errorf("the override for %q of %v: %v has no field %q; a path is Go field names joined by dots", path, root, t, name)
+			return nil, fmt.Errorf(
+				"the override for %q of %v: %v has no field %q; a path is Go field names joined by dots",
+				path,
+				root,
+				t,
+				name,
+			)
 		}
 		for i := range f.Index {
 			direct = append(direct, t.FieldByIndex(f.Index[:i+1]).Name)

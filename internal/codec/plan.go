@@ -54,7 +54,15 @@ type ChangeError struct {
 }
 
 func (e *ChangeError) Error() string {
-	return fmt.Sprintf("field %s of %s (%s) is stored as %s and cannot become %s; %s", e.Field, e.Type, e.GoType, e.Old, e.New, e.Fix)
+	return fmt.Sprintf(
+		"field %s of %s (%s) is stored as %s and cannot become %s; %s",
+		e.Field,
+		e.Type,
+		e.GoType,
+		e.Old,
+		e.New,
+		e.Fix,
+	)
 }
 
 // NewPlan compares methods with a catalogue, and changes neither. A method that
@@ -113,7 +121,11 @@ func (d *draft) plan(m Method, history []Release) MethodPlan {
 		return MethodPlan{Err: errors.Join(b.errs...)}
 	}
 	release := Release{m.Key, binding.layout}
-	out := MethodPlan{Binding: binding, Needs: slices.Sorted(maps.Keys(b.needs)), Recorded: slices.ContainsFunc(history, release.same)}
+	out := MethodPlan{
+		Binding:  binding,
+		Needs:    slices.Sorted(maps.Keys(b.needs)),
+		Recorded: slices.ContainsFunc(history, release.same),
+	}
 	if !out.Recorded {
 		out.Losses, out.Notes = losses(past, release), b.notes
 	}

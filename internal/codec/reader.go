@@ -23,7 +23,11 @@ func (c *Codec[T]) Reader(writer *Layout) (*Reader[T], error) {
 		return &c.own, nil
 	}
 	if problems := fatal(writer.root, c.layout.root); problems != "" {
-		return nil, fmt.Errorf("answers stored by another release cannot be read as %s: %s", typeString(c.own.root.typ), problems)
+		return nil, fmt.Errorf(
+			"answers stored by another release cannot be read as %s: %s",
+			typeString(c.own.root.typ),
+			problems,
+		)
 	}
 	a := translator{c.shapes, map[translation]*node{}}
 	return &Reader[T]{a.translate(writer.root, c.own.root), c.own.spare}, nil
@@ -136,7 +140,11 @@ func (a translator) translate(w *shape, r *node) *node {
 			}
 			if r.op == opUnion {
 				if problems := fatal(w.members[i].shape, a.shapes[r].members[j].shape); problems != "" {
-					n.fields[i] = refused("it holds the variant %q, which has changed: %s", f.name, strings.TrimSpace(problems))
+					n.fields[i] = refused(
+						"it holds the variant %q, which has changed: %s",
+						f.name,
+						strings.TrimSpace(problems),
+					)
 					continue
 				}
 			}

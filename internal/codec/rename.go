@@ -80,8 +80,10 @@ func possibleRenames(gained, lost []change) (found []difference) {
 			problem = "may have been stored as " + l.path.name
 		}
 		if g.parent == l.parent && g.parent[1].kind == kindStruct && plainName(g.path.name) != plainName(l.path.name) {
-			problem += fmt.Sprintf(` (if so, tag it lastgood:"%s,optional"; if not, keep the old field, tagged lastgood:"-")`,
-				l.path.name)
+			problem += fmt.Sprintf(
+				` (if so, tag it lastgood:"%s,optional"; if not, keep the old field, tagged lastgood:"-")`,
+				l.path.name,
+			)
 		}
 		found = append(found, difference{g.path.String(), problem, g.partial})
 	}

@@ -20,7 +20,8 @@ type decimal interface {
 }
 
 func isDecimal(t reflect.Type) bool {
-	if t.Kind() != reflect.Struct || t.NumField() != 2 || t.Field(0).Type != reflect.TypeFor[*big.Int]() || t.Field(1).Type.Kind() != reflect.Int32 {
+	if t.Kind() != reflect.Struct || t.NumField() != 2 || t.Field(0).Type != reflect.TypeFor[*big.Int]() ||
+		t.Field(1).Type.Kind() != reflect.Int32 {
 		return false
 	}
 	// A type that is defined as a decimal has its fields, and none of its methods.

@@ -65,7 +65,12 @@ func (s Step) CQL(keyspace string) string {
 	}
 	switch s.Kind {
 	case CreateType:
-		return fmt.Sprintf("CREATE TYPE IF NOT EXISTS %s%s (\n  %s\n)", prefix, quote(s.Type.Name), strings.Join(fields, ",\n  "))
+		return fmt.Sprintf(
+			"CREATE TYPE IF NOT EXISTS %s%s (\n  %s\n)",
+			prefix,
+			quote(s.Type.Name),
+			strings.Join(fields, ",\n  "),
+		)
 	case AddField:
 		return fmt.Sprintf("ALTER TYPE %s%s ADD %s", prefix, quote(s.Type.Name), strings.Join(fields, ""))
 	default:
@@ -73,8 +78,12 @@ func (s Step) CQL(keyspace string) string {
 		if s.Table.Cell != "" {
 			cell = "frozen<" + quote(s.Table.Cell) + ">"
 		}
-		return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s%s (\n  \"part\" blob,\n  \"row\" blob,\n  \"cell\" %s,\n  PRIMARY KEY (\"part\", \"row\")\n)",
-			prefix, quote(s.Table.Name), cell)
+		return fmt.Sprintf(
+			"CREATE TABLE IF NOT EXISTS %s%s (\n  \"part\" blob,\n  \"row\" blob,\n  \"cell\" %s,\n  PRIMARY KEY (\"part\", \"row\")\n)",
+			prefix,
+			quote(s.Table.Name),
+			cell,
+		)
 	}
 }
 

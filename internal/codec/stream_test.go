@@ -102,7 +102,7 @@ func TestAFieldHiddenFromJSONIsNotStored(t *testing.T) {
 		login   struct {
 			Name    string
 			Hash    string `json:"-"`
-			Dash    string `json:"-,"`
+			Dash    string `json:"-,"` //nolint:staticcheck // this names the field "-"
 			Secrets `json:"-"`
 		}
 	)

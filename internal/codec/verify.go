@@ -21,8 +21,13 @@ func verified(f *Format, t reflect.Type, pair Builtin) *Format {
 		if f.Decode(bytes.Clone(out[len(dst):]), back.Interface()) != nil || !alike(reflect.ValueOf(v), back, MaxDepth) {
 			return nil, &ValueError{
 				Problem: fmt.Sprintf("the %s marshalling of %s does not give the same value back", pair, typeString(t)),
-				Fix: fmt.Sprintf("add the override codec.Include[%s](%q), and one for each other field, to store the fields themselves, "+
-					"or codec.Encode[%[1]s](codec.%[3]s) if what it loses does not matter", typeString(t), t.Field(0).Name, pair.goName()),
+				Fix: fmt.Sprintf(
+					"add the override codec.Include[%s](%q), and one for each other field, to store the fields themselves, "+
+						"or codec.Encode[%[1]s](codec.%[3]s) if what it loses does not matter",
+					typeString(t),
+					t.Field(0).Name,
+					pair.goName(),
+				),
 			}
 		}
 		return out, nil
