@@ -1,10 +1,13 @@
 package postgres_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -148,7 +151,8 @@ func TestABorrowedPoolOfOneConnectionIsLeftAsItWas(t *testing.T) {
 	pool := testrig.Must(pgxpool.NewWithConfig(t.Context(), config))
 	defer pool.Close()
 	settings := func() (all string) {
-		testrig.Check(t, pool.QueryRow(bounded(t), "SELECT string_agg(name || setting, ' ' ORDER BY name) FROM pg_settings WHERE name !~ 'plpgsql'").Scan(&all))
+		const query = "SELECT string_agg(name || setting, ' ' ORDER BY name) FROM pg_settings WHERE name !~ 'plpgsql'"
+		testrig.Check(t, pool.QueryRow(bounded(t), query).Scan(&all))
 		return all
 	}
 	before := settings()
@@ -201,4 +205,45 @@ func TestAConnectionThatWasCutIsReplacedUnseen(t *testing.T) {
 			patience/time.Millisecond, schema))
 		testrig.Check(t, write(t, db, put(0, stamp+1, []byte("x"))))
 	}
+}
+
+// A severedConn leads to a machine that has vanished: nothing arrives, and nothing says so.
+type severedConn struct {
+	net.Conn
+	severed *atomic.Bool
+}
+
+func (c severedConn) Write(p []byte) (int, error) {
+	if c.severed.Load() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func TestConnectionsToAVanishedServerSoonMakeWay(t *testing.T) {
+	url, schema := teststore.SplitPostgres(teststore.Postgres(t))
+	var severed, dialled atomic.Bool
+	db := testrig.Must(postgres.Open(url, &postgres.Options{Schema: schema, Configure: func(c *pgxpool.Config) {
+		dial := c.ConnConfig.DialFunc
+		c.MaxConns = 1
+		c.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			if err != nil || dialled.Swap(true) {
+				return conn, err
+			}
+			return severedConn{conn, &severed}, nil
+		}
+	}}))
+	defer db.Close() //nolint:errcheck // never fails
+	schemaWithin := func(limit time.Duration) error {
+		ctx, cancel := context.WithTimeout(t.Context(), limit)
+		defer cancel()
+		_, err := db.Schema(ctx)
+		return err
+	}
+	testrig.Check(t, schemaWithin(patience))
+	severed.Store(true)
+	wantError(t, schemaWithin(50*time.Millisecond), "deadline exceeded")
+	// Left alone, the driver keeps the connection's place in the pool for 15 seconds.
+	testrig.Check(t, schemaWithin(12*time.Second))
 }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
@@ -50,9 +52,20 @@ func parseURL(location string, opts *Options) (*pgxpool.Config, error) {
 		// A standby may still have what the primary has deleted.
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
 	}
-	// After a failover, an idle connection may lead to a machine that is gone.
-	config.PingTimeout = cmp.Or(config.PingTimeout, 2*time.Second)
+	boundDeadConnections(config)
 	return config, nil
+}
+
+// boundDeadConnections is for a failover, after which the pool's connections lead
+// to a machine that is gone. The driver would keep each one's place for 15 seconds,
+// while it dialled that machine to cancel the query and waited for its goodbye.
+func boundDeadConnections(config *pgxpool.Config) {
+	config.PingTimeout = cmp.Or(config.PingTimeout, 2*time.Second)
+	config.ConnConfig.DialFunc = (&net.Dialer{Timeout: config.ConnConfig.ConnectTimeout}).DialContext
+	config.BeforeClose = func(conn *pgx.Conn) {
+		socket := conn.PgConn().Conn()
+		time.AfterFunc(time.Second, func() { _ = socket.Close() })
+	}
 }
 
 func takeUser(userinfo string, opts *Options) (name string, err error) {

@@ -17,7 +17,8 @@ const LeaseTable = "lastgood_lease"
 var (
 	tableName = regexp.MustCompile(`^\w{1,48}$`)
 	typeName  = regexp.MustCompile(`^[a-z0-9_]+_t$`)
-	natives   = strings.Fields("ascii bigint blob boolean date decimal double float inet int smallint text time timestamp timeuuid tinyint uuid varint")
+	natives   = strings.Fields("ascii bigint blob boolean date decimal double float inet int " +
+		"smallint text time timestamp timeuuid tinyint uuid varint")
 )
 
 // ValidName reports whether Cassandra takes name for a table or a keyspace.
