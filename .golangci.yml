@@ -27,48 +27,209 @@ linters:
         - fmt.Fprintf
         - fmt.Fprintln
         - (io.Closer).Close
-    # The layout of docs/architecture.md: imports run one way, and each heavy
-    # dependency stays in the one package that is about it.
+    # The floors of docs/architecture.md. A "$" at the end matches one package, not those under it.
     depguard:
       rules:
-        gocql:
-          files: ["!$test", "!**/cassandra/**", "!**/internal/bench/**", "!**/internal/testing/localnode/**"]
-          deny:
-            - pkg: github.com/gocql
-              desc: only cassandra/ imports the driver
-        opentelemetry:
-          files: ["!$test", "!**/otel/**", "!**/examples/**", "!**/testdata/**", "!**/internal/bench/**"]
-          deny:
-            - pkg: go.opentelemetry.io
-              desc: only otel/ imports OpenTelemetry
-        opentelemetry-sdk:
-          files: ["!$test", "**/otel/*.go"]
-          deny:
-            - pkg: go.opentelemetry.io/otel/sdk
-              desc: the SDK belongs to applications
-        go-kit:
-          files: ["!$test", "!**/endpoint/**", "!**/examples/**", "!**/internal/bench/**"]
-          deny:
-            - pkg: github.com/go-kit
-              desc: only endpoint/ imports go-kit
+        command:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/cmd/lastgood/**"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/cmd/lastgood/internal
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/middleware$
+            - github.com/lastgood/lastgood/store$
+            - github.com/lastgood/lastgood/internal/storeurl$
+            - github.com/lastgood/lastgood/internal/termtext$
+            - github.com/DataDog/sketches-go
+            - github.com/dustin/go-humanize
+            - github.com/go-json-experiment/json
+            - github.com/klauspost/compress
+            - github.com/rivo/uniseg
+            - github.com/schollz/progressbar
+            - github.com/spf13/cobra
+            - golang.org/x
+            - google.golang.org/protobuf
+        plain-adapters:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/httpclient/*.go"
+            - "${config-path}/iface/*.go"
+            - "${config-path}/sqlclient/*.go"
+            - "${config-path}/httpserver/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/breaker$
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/middleware$
+            - github.com/lastgood/lastgood/httpclient/headers$
+            - github.com/felixge/httpsnoop
+        headers:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/httpclient/headers/*.go"
+          allow:
+            - $gostd
+            - go.opentelemetry.io/otel/baggage$
+        endpoint:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/endpoint/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/breaker$
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/middleware$
+            - github.com/go-kit/kit
+        grpcclient:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/grpcclient/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/breaker$
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/middleware$
+            - github.com/lastgood/lastgood/codec/protobuf$
+            - github.com/lastgood/lastgood/httpclient/headers$
+            - google.golang.org
+        otel:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/otel/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/breaker$
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/middleware$
+            - go.opentelemetry.io/otel$
+            - go.opentelemetry.io/otel/attribute
+            - go.opentelemetry.io/otel/codes
+            - go.opentelemetry.io/otel/metric
+            - go.opentelemetry.io/otel/semconv
+            - go.opentelemetry.io/otel/trace
         engine:
-          files: ["!$test", "**/middleware/*.go", "**/internal/storage/*.go"]
-          deny:
-            - pkg: github.com/lastgood/lastgood/httpclient
-            - pkg: github.com/lastgood/lastgood/endpoint
-            - pkg: github.com/lastgood/lastgood/otel
-            - pkg: github.com/lastgood/lastgood/cassandra
-            - pkg: github.com/lastgood/lastgood/store/sqlite
-        below-the-engine:
-          files: ["!$test", "**/breaker/*.go", "**/codec/*.go", "**/store/*.go", "**/store/sqlite/*.go", "**/cassandra/*.go", "!**/internal/bench/**"]
-          deny:
-            - pkg: github.com/lastgood/lastgood/middleware
-        codec:
-          files: ["!$test", "**/codec/*.go", "!**/internal/bench/**"]
-          deny:
-            - pkg: github.com/lastgood/lastgood/store
-            - pkg: google.golang.org/protobuf
-              desc: protobuf support is a sub-package, so that codec stays light
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/middleware/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/breaker$
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/store$
+            - github.com/lastgood/lastgood/internal/backdoor$
+            - github.com/lastgood/lastgood/internal/classify$
+            - github.com/lastgood/lastgood/internal/codec$
+            - github.com/lastgood/lastgood/internal/policy$
+            - github.com/lastgood/lastgood/internal/storage
+            - github.com/lastgood/lastgood/internal/termtext$
+            - golang.org/x/time/rate
+        policy:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/breaker/*.go"
+            - "${config-path}/internal/classify/*.go"
+            - "${config-path}/internal/policy/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/internal/classify$
+            - github.com/lastgood/lastgood/internal/policy$
+        storage:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/internal/storage/**"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/internal/codec$
+            - github.com/lastgood/lastgood/internal/storage
+            - github.com/lastgood/lastgood/store$
+            - github.com/lastgood/lastgood/store/storeutil$
+            - github.com/hashicorp/golang-lru
+        storage-local:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/internal/storage/local/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/internal/storage/cell$
+        storage-cell:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/internal/storage/cell/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/internal/codec$
+            - github.com/lastgood/lastgood/store$
+        store-contract:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/store/*.go"
+            - "${config-path}/store/storeutil/*.go"
+            - "${config-path}/store/storetest/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/store$
+            - github.com/google/go-cmp
+        sqlite:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/store/sqlite/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/store$
+            - github.com/lastgood/lastgood/store/storeutil$
+            - github.com/gofrs/flock
+            - golang.org/x
+            - modernc.org/sqlite
+        postgres:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/store/postgres/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/store$
+            - github.com/lastgood/lastgood/store/storeutil$
+            - github.com/jackc/pgx
+        cassandra:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/cassandra/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/codec$
+            - github.com/lastgood/lastgood/store$
+            - github.com/lastgood/lastgood/store/storeutil$
+            - github.com/gocql/gocql
+            - golang.org/x/sync
+        encoding:
+          list-mode: strict
+          files:
+            - "!$test"
+            - "${config-path}/codec/*.go"
+            - "${config-path}/internal/codec/*.go"
+          allow:
+            - $gostd
+            - github.com/lastgood/lastgood/internal/codec$
+            - github.com/hashicorp/golang-lru
 
   exclusions:
     rules:
