@@ -271,7 +271,7 @@ func (c *call[V]) peek(ctx context.Context, m *core, op operation[V]) error {
 
 // timingFor returns the timing of a backend call that begins now.
 func (c *call[V]) timingFor(ctx context.Context) policy.Timing {
-	t := policy.Timing{Left: policy.Never, Timeout: c.options.Timeout, Usual: c.backend.shedder.Usual()}
+	t := policy.Timing{Left: policy.Never, Timeout: c.options.Timeout, Usual: c.backend.shedder.Usual(), Glance: c.ticket.Glance}
 	if deadline, ok := ctx.Deadline(); ok {
 		t.Left = max(0, min(deadline.Sub(c.cache.epoch), policy.Never/2)-c.now.tick)
 	}

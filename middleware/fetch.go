@@ -123,7 +123,7 @@ func (c *call[V]) callBackend(permit breaker.Permit) {
 	*v = policy.Judge(&facts)
 	if c.watch != nil {
 		c.stopWatch(v.FallBack)
-		facts.Inconclusive = facts.Inconclusive || c.watch.olderWaiting
+		facts.Inconclusive = facts.Inconclusive || c.watch.inconclusive
 		*v = policy.Judge(&facts)
 		if v.Reason == policy.ReasonTimeout && v.FallBack {
 			b.shedder.Slow(&c.ticket, c.now.tick)

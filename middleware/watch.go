@@ -17,7 +17,7 @@ type watch struct {
 	hit          hit
 	read         bool // hit is the result of a read
 	withdrawals  uint64
-	olderWaiting bool
+	inconclusive bool
 }
 
 func (c *call[V]) setAlarm() {
@@ -44,7 +44,7 @@ func (c *call[V]) ring() {
 		defer close(w.done)
 		defer stopRead()
 		c.backend.shedder.Late(&c.ticket)
-		defer func() { w.olderWaiting = c.backend.shedder.Left(&c.ticket) }()
+		defer func() { w.inconclusive = c.backend.shedder.Left(&c.ticket) }()
 		if bc := c.context; bc.deadline > 0 {
 			// Not in the loop, where a slow read would delay it.
 			defer time.AfterFunc(bc.deadline-c.tick(), func() { bc.cut(policy.Timeout) }).Stop()

@@ -13,6 +13,9 @@ type Usual struct {
 	Timeout      time.Duration // the default one, for a call with a stored answer
 }
 
+// quick is the most that an answer can take and still show no queue at the backend.
+func (u *Usual) quick() time.Duration { return max(u.Median*3/2, u.High) + 10*time.Millisecond }
+
 // unknownUsual stands for a backend that has not answered yet.
 var unknownUsual = Usual{Slow: DefaultTimeout - behindAfter, Timeout: DefaultTimeout}
 

@@ -54,7 +54,7 @@ func (l *limit) release(u *Usual, now time.Duration) {
 // inTime raises the limit: boldly if the answer shows no queue at the backend.
 func (l *limit) inTime(took time.Duration, u *Usual) {
 	l.slowInRow = 0
-	quick := took <= max(u.Median*3/2, u.High)+10*time.Millisecond
+	quick := took <= u.quick()
 	switch {
 	case quick && l.value < 1:
 		l.value = min(1, 8*l.value)

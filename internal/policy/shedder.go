@@ -43,6 +43,9 @@ type Shedder struct {
 	alert     chan struct{} // closed when the backend falls behind
 	announced bool          // what onChange last heard
 
+	lastAnswered time.Duration // when the latest call to be answered began
+	farBehind    bool          // answers take so long that a call need only check for a recovery
+
 	limit     limit
 	since     time.Duration // when limiting began
 	lastShed  time.Duration
@@ -67,8 +70,9 @@ func NewShedder(disabled bool, onChange func(behind bool)) *Shedder {
 
 // A Ticket follows one backend call. Its methods' callers must not overlap.
 type Ticket struct {
-	Key   uint64
-	Began time.Duration
+	Key    uint64
+	Began  time.Duration
+	Glance bool // see [Timing]
 
 	late                          *list.Element
 	sampled, slow, inLimit, spare bool
@@ -99,6 +103,7 @@ func (s *Shedder) Admit(t *Ticket, now time.Duration) bool {
 	}
 	s.lastCall.Store(int64(now))
 	t.inLimit = s.limit.take(now)
+	t.Glance = t.inLimit && s.farBehind && s.limit.value == minLimit
 	if !t.inLimit {
 		s.lastShed = now
 	}
@@ -120,13 +125,14 @@ func (s *Shedder) Late(t *Ticket) {
 	t.late = s.late.PushBack(t)
 }
 
-// Left undoes Late, and reports whether a call that began earlier is still waiting.
-func (s *Shedder) Left(t *Ticket) (olderWaiting bool) {
+// Left undoes Late. A timeout of this call is inconclusive if one that began earlier
+// is still waiting, or one that began later has been answered.
+func (s *Shedder) Left(t *Ticket) (inconclusive bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.late.Remove(t.late)
 	first := s.late.Front()
-	return first != nil && first.Value.(*Ticket).Began < t.Began
+	return s.lastAnswered > t.Began || first != nil && first.Value.(*Ticket).Began < t.Began
 }
 
 // Patience returns how long a late call should wait, and a channel that closes
@@ -215,6 +221,10 @@ func (s *Shedder) End(t *Ticket, v *Verdict, now time.Duration) {
 	defer s.unlock()
 	if t.spare {
 		s.sparing, s.nextSpare = false, now+max(time.Second, 2*took)
+	}
+	if v.Answered {
+		s.lastAnswered = max(s.lastAnswered, t.Began)
+		s.farBehind = took > 4*s.Usual().Slow
 	}
 	if v.Answered && t.sampled && !t.slow {
 		s.inTimeLocked(t, took, now)

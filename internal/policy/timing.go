@@ -31,6 +31,10 @@ type Timing struct {
 	Timeout     time.Duration // the user's, which is exact; or zero
 	SoftTimeout time.Duration // only for a call that cannot go on in the background; or zero
 	Usual       *Usual
+
+	// Glance marks a call that only checks whether a backend that is far behind has
+	// recovered. It waits no longer than a quick answer takes.
+	Glance bool
 }
 
 // Limit is when the call ends even with nothing to fall back on. The caller's
@@ -60,11 +64,19 @@ func (t *Timing) Slack() time.Duration {
 
 // FirstCheck is the first time at which anything may need doing.
 func (t *Timing) FirstCheck() time.Duration {
-	first := min(t.Usual.Slow, t.Limit(), t.ReadAt())
+	first := min(t.Usual.Slow, t.Limit(), t.ReadAt(), t.briefWait())
 	if t.SoftTimeout > 0 {
 		return min(first, t.SoftTimeout)
 	}
 	return first
+}
+
+// briefWait is how long a call waits for a backend that is behind.
+func (t *Timing) briefWait() time.Duration {
+	if t.Glance {
+		return min(t.Usual.quick()*3/2, t.Usual.Slow)
+	}
+	return min(2*t.Usual.Slow, t.Usual.Timeout)
 }
 
 // Hasty reports whether a healthy backend could need more than the given time,
@@ -111,7 +123,7 @@ func (t *Timing) CutAt(patience Patience, behind bool) (at time.Duration, why En
 	}
 	sooner(t.SoftTimeout, SoftTimeout)
 	if t.Timeout == 0 && patience == Brief {
-		sooner(min(2*t.Usual.Slow, t.Usual.Timeout), Shed)
+		sooner(t.briefWait(), Shed)
 	} else if t.Timeout == 0 {
 		sooner(t.Usual.Timeout, Timeout)
 	}
