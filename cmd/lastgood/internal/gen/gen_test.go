@@ -54,6 +54,9 @@ func generate(t *testing.T, opts Options) File {
 // take from the build cache.
 func runGo(t *testing.T, dir, verb string, args ...string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("compiling the generated code takes a while")
+	}
 	var log bytes.Buffer
 	args = append([]string{verb, "-gcflags=example.com/m/...=-N -l -dwarf=false", "-ldflags=-s"}, args...)
 	cmd := exec.CommandContext(t.Context(), "go", args...)
