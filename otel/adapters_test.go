@@ -69,7 +69,7 @@ func TestEveryAdapterGivesTheSameSpansAroundOtelhttps(t *testing.T) {
 		backend = "  backend page (internal) method=page"
 		read    = "  get page (client)"
 	)
-	request := func(status string) []string { return []string{"    HTTP GET (client)" + status, "      GET (server)"} }
+	request := func(status string) []string { return []string{"    GET (client)" + status, "      GET (server)"} }
 	steps := []struct {
 		status      int32
 		call, fetch string
@@ -88,6 +88,8 @@ func TestEveryAdapterGivesTheSameSpansAroundOtelhttps(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, middleware.MethodOptions{})
 			traced := []otelhttp.Option{otelhttp.WithTracerProvider(r.tracers), otelhttp.WithPropagators(propagation.TraceContext{})}
+			// The default names differ between releases of otelhttp.
+			traced = append(traced, otelhttp.WithSpanNameFormatter(func(_ string, r *http.Request) string { return r.Method }))
 			var status atomic.Int32
 			server := httptest.NewServer(otelhttp.NewHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				w.WriteHeader(int(status.Load()))

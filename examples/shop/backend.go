@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/lastgood/lastgood/middleware"
 )
 
 // backend is a Shop with one article, which can be taken down.
@@ -11,7 +13,7 @@ type backend struct {
 	outage error // what every call returns while it is down
 }
 
-var errDown = errors.New("the shop is down")
+var errDown = middleware.Outage(errors.New("the shop is down"))
 
 func (b *backend) Search(context.Context, string, ...string) ([]string, int, error) {
 	return []string{"kettle"}, 1, b.outage
