@@ -1,5 +1,3 @@
-//go:build linux || darwin || freebsd
-
 package sqlite
 
 import "syscall"
@@ -10,5 +8,5 @@ func diskFree(path string) int64 {
 	if syscall.Statfs(path, &fs) != nil {
 		return 0
 	}
-	return int64(fs.Bavail) * int64(fs.Bsize) //nolint:unconvert // the types differ between systems
+	return int64(fs.Bavail) * int64(fs.Frsize) //nolint:unconvert // the types differ between processors
 }
