@@ -55,7 +55,7 @@ type Options struct {
 	// key. Changing it orphans every stored answer.
 	Secret []byte
 
-	// OldSecrets are earlier values of Secret. Only EraseUser uses them.
+	// OldSecrets are earlier values of Secret. Only EraseUser and ShowUser use them.
 	OldSecrets [][]byte
 
 	// EncryptionKeys, of 32 bytes each, turn on the encryption of stored values.

@@ -223,3 +223,43 @@ func TestAMoveIsRefusedOnceDeletesMayHaveBeenForgotten(t *testing.T) {
 		mustCopy(t, to, memstore.New())
 	})
 }
+
+func TestAHistoryIsServedAndExtendedWhereItsFieldsAreInAnotherOrder(t *testing.T) {
+	type (
+		payment struct {
+			At    time.Time
+			Cents int64
+		}
+		reorderedPayment struct {
+			Cents int64
+			At    time.Time
+		}
+	)
+	inBubble(t, func(t *testing.T, old *service[account], from, to *memstore.Store) {
+		ctx, day := old.as("ann"), func(n time.Duration) time.Time { return time.Unix(0, 0).UTC().Add(n * 24 * time.Hour) }
+		payments := testrig.Must(middleware.NewInterval[int](old.cache, "payments", perUser,
+			func(p payment) time.Time { return p.At }, nil))
+		_, _, err := payments.Do(ctx, 1, day(0), day(2), func(context.Context, int, time.Time, time.Time) ([]payment, error) {
+			return []payment{{day(0), 10}, {day(1), 11}}, nil
+		})
+		old.settle(err)
+
+		cache, _ := testrig.NewCache(t, to.Open(), middleware.Options{})
+		moved := testrig.Must(middleware.NewInterval[int](cache, "payments", perUser,
+			func(p reorderedPayment) time.Time { return p.At }, nil))
+		ask := func(from, to time.Time, answer []reorderedPayment, failure error) []reorderedPayment {
+			got, _, err := moved.Do(ctx, 1, from, to, func(context.Context, int, time.Time, time.Time) ([]reorderedPayment, error) {
+				return answer, failure
+			})
+			testrig.Check(t, errors.Join(err, cache.Flush(ctx)))
+			return got
+		}
+		ask(day(1), day(3), []reorderedPayment{{21, day(1)}, {22, day(2)}}, nil)
+		mustCopy(t, from, to)
+		ask(day(3), day(4), []reorderedPayment{{23, day(3)}}, nil)
+		want := []reorderedPayment{{10, day(0)}, {21, day(1)}, {22, day(2)}, {23, day(3)}}
+		if diff := cmp.Diff(want, ask(day(0), day(4), nil, busy{})); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
