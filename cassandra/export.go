@@ -86,7 +86,9 @@ func (s *Store) Export(ctx context.Context, table string, cursor []byte) ([]stor
 	return part, next, err
 }
 
-func (s *Store) exportPage(ctx context.Context, c *conn, t *table, at *exportCursor) (part []store.Mutation, more bool, _ error) {
+func (s *Store) exportPage(
+	ctx context.Context, c *conn, t *table, at *exportCursor,
+) (part []store.Mutation, more bool, _ error) {
 	r := &request{args: []any{at.After, at.last()}, cql: s.tagged(t,
 		`SELECT TOKEN("part"), "part", "row", WRITETIME("cell"), TTL("cell"), "cell" FROM %s `+
 			`WHERE TOKEN("part") > ? AND TOKEN("part") <= ?`)}

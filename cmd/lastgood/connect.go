@@ -133,7 +133,8 @@ func (c *connection) step(run func(context.Context) error) error {
 	defer cancel()
 	err := run(ctx)
 	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("%w; the store did not answer within --timeout (%v), and the command is safe to repeat", err, c.timeout)
+		return fmt.Errorf("%w; the store did not answer within --timeout (%v), and the command is safe to repeat",
+			err, c.timeout)
 	}
 	return err
 }
@@ -233,7 +234,8 @@ func count[N int | int64](n N, noun string) string {
 func expectArgs(n int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) != n {
-			return fmt.Errorf("got %d arguments; the usage is %q, with quotes around any value that has a space", len(args), cmd.UseLine())
+			return fmt.Errorf("got %d arguments; the usage is %q, with quotes around any value that has a space",
+				len(args), cmd.UseLine())
 		}
 		return nil
 	}

@@ -125,12 +125,14 @@ func progressLines(cmd *cobra.Command) func(middleware.CopyProgress) {
 			return
 		}
 		last = time.Now()
-		cmd.PrintErrf("%d of %d tables done, now at %s: %s\n", p.TablesDone, p.Tables, termtext.Inert(p.Table), copyCounts(p))
+		cmd.PrintErrf("%d of %d tables done, now at %s: %s\n",
+			p.TablesDone, p.Tables, termtext.Inert(p.Table), copyCounts(p))
 	}
 }
 
 func copyCounts(p middleware.CopyProgress) string {
-	text := fmt.Sprintf("%s (%s) and %s", count(p.Cells, "cell"), humanize.IBytes(uint64(p.Bytes)), count(p.Deletes, "delete"))
+	text := fmt.Sprintf("%s (%s) and %s",
+		count(p.Cells, "cell"), humanize.IBytes(uint64(p.Bytes)), count(p.Deletes, "delete"))
 	if p.Present > 0 {
 		text += fmt.Sprintf("; %s there already", humanize.Comma(p.Present))
 	}

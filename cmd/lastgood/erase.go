@@ -57,7 +57,8 @@ func checkUser(_ *cobra.Command, args []string) error {
 	}
 	// An id from a CRLF file would match nobody.
 	if strings.ContainsAny(args[0], "\r\n\ufeff") {
-		return fmt.Errorf("the user %q has a line ending or a byte order mark from the file that it came from; remove it", args[0])
+		return fmt.Errorf("the user %q has a line ending or a byte order mark from the file that it came from; "+
+			"remove it", args[0])
 	}
 	return nil
 }

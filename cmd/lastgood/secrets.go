@@ -31,7 +31,9 @@ type secretSource struct {
 
 // secretsOption has the values of middleware.Options.Secret.
 func secretsOption() *secretSource {
-	return &secretSource{noun: "a secret", variable: secretVariable, flag: "secret-file", minBytes: 16, maxBytes: maxSecretFile}
+	return &secretSource{
+		noun: "a secret", variable: secretVariable, flag: "secret-file", minBytes: 16, maxBytes: maxSecretFile,
+	}
 }
 
 // keysOption has the values of middleware.Options.EncryptionKeys.

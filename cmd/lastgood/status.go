@@ -127,7 +127,10 @@ func describeMethod(m middleware.MethodStatus) methodResult {
 		out.Purges = append(out.Purges, periodResult{p.Since.UTC(), p.Until.UTC()})
 	}
 	if r := m.Readiness; r.Samples > 0 {
-		out.Readiness = &readinessResult{r.Share, r.MedianAge.Seconds(), r.P95Age.Seconds(), r.Samples, m.Instances, append([]string{}, r.UniqueParts...)}
+		out.Readiness = &readinessResult{
+			r.Share, r.MedianAge.Seconds(), r.P95Age.Seconds(), r.Samples, m.Instances,
+			append([]string{}, r.UniqueParts...),
+		}
 	}
 	return out
 }
@@ -152,7 +155,8 @@ func statusText(methods []middleware.MethodStatus) string {
 		if r.Share > 0 {
 			median, p95 = showDuration(r.MedianAge), showDuration(r.P95Age)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%d\n", name, scopeName(m), mode, showDuration(m.Retention), share, median, p95, m.Instances)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%d\n",
+			name, scopeName(m), mode, showDuration(m.Retention), share, median, p95, m.Instances)
 		if len(r.UniqueParts) > 0 {
 			fmt.Fprintf(&notes, "\n%s: these parts of the key never repeat: %s", name, list(r.UniqueParts))
 		}

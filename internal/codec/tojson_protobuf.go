@@ -107,7 +107,8 @@ func (w *jsonWriter) protoMessage(s *shape, data string) {
 		for _, number := range numbers {
 			name, field := protoField(s, number)
 			w.name(name)
-			if all := values[number]; protoKind(field) == "repeated" && len(field.members) == 1 && field.members[0].shape != nil {
+			all := values[number]
+			if protoKind(field) == "repeated" && len(field.members) == 1 && field.members[0].shape != nil {
 				w.protoList(field.members[0].shape, all)
 			} else {
 				w.protoValue(field, all[len(all)-1])

@@ -62,7 +62,8 @@ func (s *Store) measure(ctx context.Context, q querier) (sp space, _ error) {
 	var recorded bool
 	err := q.QueryRowContext(ctx, pagesSQL).Scan(&sp.pageSize, &pages, &freePages, &recorded)
 	if err == nil && recorded {
-		err = q.QueryRowContext(ctx, `SELECT max_bytes, up_to, evicted FROM eviction`).Scan(&sp.maxBytes, &sp.upTo, &sp.evicted)
+		err = q.QueryRowContext(ctx, `SELECT max_bytes, up_to, evicted FROM eviction`).
+			Scan(&sp.maxBytes, &sp.upTo, &sp.evicted)
 	}
 	sp.file, sp.used, sp.limit = pages*sp.pageSize, (pages-freePages)*sp.pageSize, math.MaxInt64
 	if free := s.diskFree(s.path); free >= fullDisk {

@@ -114,7 +114,8 @@ func exportShowsDeletes(c *check) {
 	entries, err := c.db.Scan(c.ctx, exportTable, c.partition, []store.Range{{}})
 	c.ok(err)
 	c.equal(entries, []store.Entry{entry("e", 35, "kept"), entry("g", 1, "late")})
-	c.equal(len(slices.DeleteFunc(c.export(exportTable), func(m store.Mutation) bool { return m.Op != store.Put })), len(entries))
+	puts := slices.DeleteFunc(c.export(exportTable), func(m store.Mutation) bool { return m.Op != store.Put })
+	c.equal(len(puts), len(entries))
 }
 
 // deleted asks the store if it can be probed, and otherwise looks in its export.
@@ -128,7 +129,8 @@ func (c *check) deleted(exported []store.Mutation, keys []store.StampedKey) []bo
 	deleted := make([]bool, len(keys))
 	for i, key := range keys {
 		deleted[i] = slices.ContainsFunc(exported, func(m store.Mutation) bool {
-			inRange := bytes.Compare(m.Rows.From, key.Row) <= 0 && (len(m.Rows.To) == 0 || bytes.Compare(key.Row, m.Rows.To) < 0)
+			inRange := bytes.Compare(m.Rows.From, key.Row) <= 0 &&
+				(len(m.Rows.To) == 0 || bytes.Compare(key.Row, m.Rows.To) < 0)
 			covers := m.Op == store.DeleteRange && inRange || m.Op == store.Delete && bytes.Equal(m.Key.Row, key.Row)
 			return covers && m.Stamp >= key.Stamp
 		})

@@ -48,7 +48,8 @@ func Show(pages []storage.UserCell) (ranges []ShownRange, oldest cell.Time, unre
 		// A long answer was cut into pages.
 		if i == 0 || spans[i-1].To != s.From || spans[i-1].Stamp != s.Stamp {
 			ranges = append(ranges, ShownRange{
-				From: text(s.From.Time()), AnsweredAt: text(s.At.first.Std()), Withdrawn: s.withdrawn, Items: []json.RawMessage{},
+				From: text(s.From.Time()), AnsweredAt: text(s.At.first.Std()), Withdrawn: s.withdrawn,
+				Items: []json.RawMessage{},
 			})
 		}
 		last := &ranges[len(ranges)-1]

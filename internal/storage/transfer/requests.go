@@ -36,7 +36,9 @@ func (c *copier) retry(ctx context.Context, request func(context.Context) error)
 	}
 }
 
-func (c *copier) export(ctx context.Context, s store.Store, table string, cursor []byte) (part []store.Mutation, next []byte, _ error) {
+func (c *copier) export(
+	ctx context.Context, s store.Store, table string, cursor []byte,
+) (part []store.Mutation, next []byte, _ error) {
 	err := c.retry(ctx, func(ctx context.Context) (err error) {
 		part, next, err = s.(store.Exporter).Export(ctx, table, cursor)
 		return err
@@ -45,7 +47,9 @@ func (c *copier) export(ctx context.Context, s store.Store, table string, cursor
 }
 
 // get returns what s has at the keys of puts.
-func (c *copier) get(ctx context.Context, s store.Store, table string, puts []store.Mutation) (entries []store.Entry, _ error) {
+func (c *copier) get(
+	ctx context.Context, s store.Store, table string, puts []store.Mutation,
+) (entries []store.Entry, _ error) {
 	keys := make([]store.Key, len(puts))
 	for i, m := range puts {
 		keys[i] = m.Key

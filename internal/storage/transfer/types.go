@@ -67,7 +67,7 @@ func planSchema(from, to codec.Schema, name string) (*schemaPlan, error) {
 		ok = p.try(func() bool { return p.fit(source.Cell, target.Cell) }) || p.useBlob(source.Cell, target.Cell)
 	}
 	if !ok {
-		return nil, fmt.Errorf("the cells of %s cannot be stored in the destination's schema; is its table lastgood's?", name)
+		return nil, fmt.Errorf("the destination's table %s cannot hold answers; is it lastgood's?", name)
 	}
 	return p, nil
 }
