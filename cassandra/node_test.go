@@ -93,8 +93,8 @@ client_encryption_options:
 			as("me:hunter2@", files+"&server_name=other"):         "check ca and server_name",
 			as("me:hunter2@", "ca="+url.QueryEscape(certificate)): "TLS",
 		} {
-			var log lockedBuffer
-			db := open(t, location, &cassandra.Options{Logger: log.logger()})
+			var log testrig.Log
+			db := open(t, location, &cassandra.Options{Logger: loggerTo(&log)})
 			_, err := db.Schema(bounded(t))
 			testrig.Check(t, db.Close())
 			wantError(t, err, want)

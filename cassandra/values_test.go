@@ -155,8 +155,8 @@ func TestStartWithNothingToChangeTakesNoLease(t *testing.T) {
 
 func TestOversizedAnswerIsRefusedAlone(t *testing.T) {
 	ctx := bounded(t)
-	var log lockedBuffer
-	cache, err := middleware.New(open(t, teststore.Cassandra(t), nil), &middleware.Options{Logger: log.logger(), ReadTimeout: time.Minute})
+	var log testrig.Log
+	cache, err := middleware.New(open(t, teststore.Cassandra(t), nil), &middleware.Options{Logger: loggerTo(&log), ReadTimeout: time.Minute})
 	testrig.Check(t, err)
 	defer cache.Close() //nolint:errcheck // all is flushed
 	s := newService(t, cache, "report", func(id int) string {
