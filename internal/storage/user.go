@@ -82,8 +82,8 @@ func (r userReader) read(ctx context.Context, a *Address) (cells []UserCell, _ e
 			floors[c.Resource] = Stamp(e.Stamp)
 			continue
 		}
-		// Pages have longer rows than answers. A method that changed from one to the other has both.
-		if isPage := len(e.Row) != len(c.Resource) && len(e.Row) != 2*len(c.Resource); isPage != r.table.Paged {
+		// A method that became an interval, or ceased to be one, has a registration for each kind of row.
+		if cell.IsPage(e.Row) != r.table.Paged {
 			continue
 		}
 		floor := max(floors[ID{}], floors[c.Resource], rules.ShardDeletes[a.Shard()])

@@ -1,7 +1,9 @@
 package transfer
 
 import (
+	"bytes"
 	"context"
+	"slices"
 
 	"github.com/lastgood/lastgood/internal/storage/cell"
 	"github.com/lastgood/lastgood/store"
@@ -17,18 +19,12 @@ func (c *copier) needsCheck(ctx context.Context, t *table) (bool, error) {
 	if t.empty {
 		return false, nil
 	}
-	if evicter, ok := c.from.(store.Evicter); ok && c.at.Wrote != 0 {
-		var upTo int64
-		err := c.retry(ctx, func(ctx context.Context) (err error) {
-			upTo, err = evicter.EvictedUpTo(ctx)
-			return err
-		})
-		if err != nil {
-			return false, err
-		}
-		if cell.Time(upTo) >= c.at.Covered.Add(-cell.MaxSkew) {
-			c.doubtUpTo = min(upTo, int64(c.at.Wrote.Add(cell.MaxSkew)))
-		}
+	upTo, err := c.evictedUpTo(ctx)
+	if err != nil {
+		return false, err
+	}
+	if c.at.Wrote != 0 && cell.Time(upTo) >= c.at.Covered.Add(-cell.MaxSkew) {
+		c.doubtUpTo = min(upTo, int64(c.at.Wrote.Add(cell.MaxSkew)))
 	}
 	_, probed := c.from.(store.DeleteProber)
 	return probed || c.doubtUpTo != 0, nil
@@ -90,4 +86,39 @@ func (c *copier) probe(ctx context.Context, table string, deletes []store.Mutati
 		}
 	}
 	return confirmed, err
+}
+
+// evictedUpTo returns the highest stamp that the source may have evicted, or zero.
+func (c *copier) evictedUpTo(ctx context.Context) (stamp int64, _ error) {
+	evicter, ok := c.from.(store.Evicter)
+	if !ok {
+		return 0, nil
+	}
+	err := c.retry(ctx, func(ctx context.Context) (err error) {
+		stamp, err = evicter.EvictedUpTo(ctx)
+		return err
+	})
+	return stamp, err
+}
+
+// withEvictionFloors adds a floor for each resource that has pages in part. A page
+// may hold answers that an evicted one replaced. Readers of the source pass over
+// those by its evicted stamp, of which the destination knows nothing.
+func (c *copier) withEvictionFloors(ctx context.Context, t *table, part []store.Mutation) ([]store.Mutation, error) {
+	upTo, err := c.evictedUpTo(ctx)
+	if err != nil || upTo == 0 || t.Cell == "" {
+		return part, err
+	}
+	deleter := cell.Deleter{Table: t.Name, Paged: true, Retention: cell.MaxRetention}
+	var floors []store.Mutation
+	for _, m := range part {
+		if m.Op == store.Put && cell.IsPage(m.Key.Row) {
+			floors = append(floors, deleter.FloorOfPage(m.Key, cell.Stamp(upTo)))
+		}
+	}
+	// A resource's pages are adjacent.
+	floors = slices.CompactFunc(floors, func(a, b store.Mutation) bool {
+		return bytes.Equal(a.Key.Partition, b.Key.Partition) && bytes.Equal(a.Key.Row, b.Key.Row)
+	})
+	return append(floors, part...), nil
 }

@@ -91,6 +91,9 @@ func (c *copier) changeSchema(ctx context.Context, from codec.Schema, name strin
 // copyPart copies the part of t that follows cursor, and returns the next cursor.
 func (c *copier) copyPart(ctx context.Context, t *table, cursor []byte) ([]byte, error) {
 	part, next, err := c.export(ctx, c.from, t.Name, cursor)
+	if err == nil {
+		part, err = c.withEvictionFloors(ctx, t, part)
+	}
 	if err == nil && !t.empty {
 		offered := len(part)
 		part, err = c.withoutKnown(ctx, t.Name, part)

@@ -15,7 +15,7 @@ import (
 
 // evicting is a store that says it has evicted up to a time.
 type evicting struct {
-	store.Store
+	*memstore.Store
 	upTo time.Time
 }
 
@@ -43,6 +43,13 @@ func TestAPageServesNoAnswerAsOldAsThoseEvicted(t *testing.T) {
 		testrig.Check(t, errors.Join(ask(db.Open(), 0, down), ask(evicting{db.Open(), upTo}, 1, down)))
 		if err := ask(evicting{db.Open(), upTo}, 0, down); !errors.Is(err, down) {
 			t.Errorf("got the error %v, want the backend's", err)
+		}
+
+		copied := memstore.New()
+		testrig.Must(middleware.Copy(t.Context(), evicting{db, upTo}, copied, nil))
+		testrig.Check(t, ask(copied.Open(), 1, down))
+		if err := ask(copied.Open(), 0, down); !errors.Is(err, down) {
+			t.Errorf("in a copy: got the error %v, want the backend's", err)
 		}
 	})
 }
