@@ -89,7 +89,7 @@ func (c *conn) send(ctx context.Context, s *statement, prepared *stmt, args []dr
 
 // checkAfterFailure has the next use check the connection. Drivers close it when a
 // query is cut short, which its holder cannot know if they were given a fallback.
-func (c *conn) checkAfterFailure() { c.needsReset = c.needsReset || !c.session.isInUse() }
+func (c *conn) checkAfterFailure() { c.needsReset = c.needsReset || !c.session.inUse }
 
 // A call is one protected query, from its key to the closing of its rows.
 type call struct {
@@ -145,13 +145,13 @@ func (q *call) run() (driver.Rows, error) {
 // Fetch implements middleware.Call.
 func (q *call) Fetch(ctx context.Context, attempt *middleware.Attempt[result]) middleware.Answer[result] {
 	c, r := q.conn, &q.recorder
-	if c.session.isInUse() {
-		// A cut would close the connection, and lose the settings that its holder relies on.
+	if c.session.inUse {
+		// A cut would close the connection, whose session its holder relies on.
 		q.stream, _ = attempt.Stream()
 	}
 	settings := len(c.session.settings)
 	err := q.open(ctx)
-	if errors.Is(err, driver.ErrBadConn) && c.next != nil && !c.session.isInUse() {
+	if errors.Is(err, driver.ErrBadConn) && c.next != nil && !c.session.inUse {
 		// The connection died in the pool. A fallback would keep database/sql from trying another.
 		c.disconnect()
 		err = q.open(ctx)

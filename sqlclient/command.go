@@ -46,6 +46,10 @@ func (c *command) add(t token) {
 	case wordToken:
 		c.addWord(t.text)
 	}
+	// MySQL has a function of this name, and SQL Server needs neither INTO nor a semicolon.
+	if c.recent[0].is("insert") && !t.is("(") && !c.recent[1].is(".") && !c.recent[1].is("as") {
+		c.writes = true
+	}
 	if c.tokens > 0 || !t.is("(") {
 		if c.tokens < len(c.head) {
 			c.head[c.tokens] = t

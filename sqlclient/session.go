@@ -1,6 +1,7 @@
 package sqlclient
 
 import (
+	"context"
 	"database/sql/driver"
 	"errors"
 	"slices"
@@ -19,6 +20,10 @@ type session struct {
 
 	hidden              bool // it has state that no key can show, such as a temporary table
 	hiddenUntilReturned bool
+
+	// inUse says that the connection's holder has done more than read, and may rely on
+	// what would be lost with the connection: a setting, or the last id inserted.
+	inUse bool
 }
 
 type setting struct {
@@ -34,15 +39,9 @@ func (s *session) inTransaction() bool { return s.inTx || s.inTextTx }
 // isKnown reports whether appendKey covers all that a query's rows depend on.
 func (s *session) isKnown() bool { return !s.inTransaction() && !s.hidden && !s.hiddenUntilReturned }
 
-// isInUse reports whether the connection's holder has made settings, which would
-// be lost with the connection.
-func (s *session) isInUse() bool {
-	return slices.ContainsFunc(s.settings, func(s setting) bool { return !s.inherited })
-}
-
 // returned is called when the connection has been through the pool.
 func (s *session) returned() {
-	s.hiddenUntilReturned = false
+	s.hiddenUntilReturned, s.inUse = false, false
 	for i := range s.settings {
 		s.settings[i].inherited = true
 	}
@@ -52,21 +51,29 @@ func (s *session) endTx() { s.inTx, s.inTextTx = false, false }
 
 // record follows a statement that was sent unprotected, and ended with err.
 func (s *session) record(sent *statement, args []driver.NamedValue, err error) {
-	if len(sent.steps) == 0 || isSkip(err) || errors.Is(err, driver.ErrBadConn) {
+	if isSkip(err) || errors.Is(err, driver.ErrBadConn) {
 		return
 	}
+	s.inUse = s.inUse || !sent.isRead
 	steps := sent.steps
-	if err != nil {
-		// A single command that fails does nothing, and a failed COMMIT still ends its transaction.
-		if sent.compound {
-			steps = unsure(steps)
-		} else if steps[0].action != endTx {
-			return
-		}
+	if err != nil && len(steps) > 0 {
+		steps = stepsOfFailure(sent, err)
 	}
 	for _, next := range steps {
 		s.apply(next, args)
 	}
+}
+
+func stepsOfFailure(sent *statement, err error) []step {
+	neverSent := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+	switch {
+	case sent.compound:
+		return unsure(sent.steps)
+	case sent.steps[0].action == endTx && !neverSent:
+		// A COMMIT that the database refuses usually ends its transaction all the same.
+		return []step{{action: endTx}, {action: hideUntilReturned}}
+	}
+	return nil
 }
 
 func (s *session) apply(next step, args []driver.NamedValue) {
@@ -78,7 +85,7 @@ func (s *session) apply(next step, args []driver.NamedValue) {
 	case set, reset:
 		s.change(next, args)
 	case discardAll:
-		*s = session{inTx: s.inTx}
+		*s = session{inTx: s.inTx, inUse: true}
 	case hide:
 		s.hidden = true
 	case hideUnlessInTx:

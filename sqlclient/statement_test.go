@@ -1,6 +1,8 @@
 package sqlclient
 
 import (
+	"context"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -39,6 +41,7 @@ var notReads = map[family][]string{
 		"SELECT NEXT VALUE FOR s", "SELECT setval('s', 1)", "SELECT pg_try_advisory_xact_lock(1)", "SELECT GET_LOCK('a', 1)",
 		"SELECT pg_notify('a', 'b')", "SELECT LAST_INSERT_ID()", "SELECT lastval()", "SELECT @n := @n + 1",
 		"SELECT set_config('role', 'a', true)", "SELECT set_tenant(1)", "SELECT 1; DROP TABLE t", "BEGIN; SELECT 1",
+		"SELECT 1 INSERT t VALUES (1)",
 		// Each of these hides a write from a reader of the wrong dialect.
 		`SELECT 'a\'; DELETE FROM t; -- '`, `SELECT 'a\''; DELETE FROM t; -- '`,
 	},
@@ -142,6 +145,25 @@ func TestSessionStateIsFollowed(t *testing.T) {
 		}
 		if got != c.want {
 			t.Errorf("after %s, the session is %s; want %s", c.sent, got, c.want)
+		}
+	}
+}
+
+func TestAFailedStatementLeavesNoSessionInDoubtProtected(t *testing.T) {
+	for _, c := range []struct {
+		before, failed string
+		err            error
+		known          bool
+	}{
+		{"SELECT 1", "SET ROLE nobody", io.EOF, true},
+		{"SELECT 1", "SET ROLE alice; SELECT nothing", io.EOF, false},
+		{"BEGIN", "COMMIT", io.EOF, true},
+		{"BEGIN", "COMMIT", context.Canceled, false},
+	} {
+		s := after(anyFamily, c.before)
+		s.record(scan(c.failed, anyFamily), nil, c.err)
+		if s.returned(); s.isKnown() != c.known || len(s.settings) > 0 {
+			t.Errorf("%s failed with %v, and left %+v", c.failed, c.err, s)
 		}
 	}
 }

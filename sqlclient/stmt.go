@@ -37,7 +37,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 		if s.statement.prepared.Load() {
 			return s, nil
 		}
-		if !c.session.isInUse() {
+		if !c.session.inUse {
 			var cancel context.CancelFunc
 			attempt, cancel = context.WithTimeout(ctx, prepareTime(ctx))
 			defer cancel()

@@ -6,7 +6,7 @@ replace github.com/lastgood/lastgood => ../..
 
 require github.com/lastgood/lastgood v0.0.0-00010101000000-000000000000
 
-require github.com/lib/pq v1.12.3
+require github.com/jackc/pgx/v5 v5.14.1
 
 require (
 	github.com/dustin/go-humanize v1.1.0 // indirect
@@ -18,7 +18,6 @@ require (
 	github.com/hashicorp/golang-lru/v2 v2.0.7 // indirect
 	github.com/jackc/pgpassfile v1.0.0 // indirect
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
-	github.com/jackc/pgx/v5 v5.14.1 // indirect
 	github.com/jackc/puddle/v2 v2.2.4 // indirect
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/ncruces/go-strftime v1.1.0 // indirect

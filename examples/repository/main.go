@@ -1,6 +1,6 @@
 //go:build unix
 
-// Command repository puts a database/sql function behind lastgood, and stops
+// Command repository puts a database/sql repository behind sqlclient, and stops
 // its PostgreSQL server in the middle of the run. It starts that server itself,
 // on loopback, and needs only PostgreSQL's programs to be installed.
 //
@@ -21,10 +21,13 @@ import (
 	"syscall"
 	"time"
 
-	_ "github.com/lib/pq"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/lastgood/lastgood/internal/storeurl"
+	"github.com/lastgood/lastgood/internal/testing/localpg"
 	"github.com/lastgood/lastgood/middleware"
+	"github.com/lastgood/lastgood/sqlclient"
 )
 
 // Product is a row of the products table.
@@ -33,13 +36,26 @@ type Product struct {
 	BasisPoints int
 }
 
-// repository knows nothing of lastgood. sql.ErrNoRows and the driver's errors
-// are classified as they are.
+// repository is plain database/sql, apart from the mark on its read.
 type repository struct{ db *sql.DB }
 
 func (r repository) Product(ctx context.Context, code string) (p Product, err error) {
-	err = r.db.QueryRowContext(ctx, "SELECT name, basis_points FROM products WHERE code = $1", code).Scan(&p.Name, &p.BasisPoints)
+	row := r.db.QueryRowContext(sqlclient.Read(ctx), "SELECT name, basis_points FROM products WHERE code = $1", code)
+	err = row.Scan(&p.Name, &p.BasisPoints)
 	return p, err
+}
+
+// openDB takes the place of sql.Open.
+func openDB(cache *middleware.Cache, url string) (*sql.DB, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil {
+		return nil, err
+	}
+	connector, err := sqlclient.New(cache, "products", middleware.Shared(), stdlib.GetConnector(*config), nil)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
 }
 
 func main() {
@@ -54,19 +70,19 @@ func main() {
 }
 
 func run(ctx context.Context, out io.Writer, storeName string) (err error) {
-	server, err := newPostgres(ctx)
+	server, err := localpg.New(ctx)
 	if err != nil {
 		return err
 	}
-	defer server.remove()
-	db, err := sql.Open("postgres", server.url)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, db.Close()) }()
+	defer server.Close()
 
 	if storeName == "" {
-		storeName = filepath.Join(server.dir, "lastgood.db")
+		dir, err := os.MkdirTemp("", "lastgood-repository-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir) //nolint:errcheck // it is temporary
+		storeName = filepath.Join(dir, "lastgood.db")
 	}
 	store, err := storeurl.Open(storeName, true)
 	if err != nil {
@@ -77,21 +93,24 @@ func run(ctx context.Context, out io.Writer, storeName string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, cache.Close()) }()
-	products, err := middleware.NewMethod[string, Product](cache, "product", middleware.Shared(), nil)
+	db, err := openDB(cache, server.URL())
 	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, db.Close()) }()
 	if err := cache.Init(ctx); err != nil {
 		return err
 	}
 
 	show := func(code string) {
-		p, result, err := products.Do(ctx, code, repository{db}.Product)
+		ctx, tracker := middleware.Track(ctx)
+		p, err := repository{db}.Product(ctx, code)
 		switch {
 		case err != nil:
 			fmt.Fprintf(out, "  %-8s error: %v\n", code, err)
-		case result.Origin == middleware.Fallback:
-			fmt.Fprintf(out, "  %-8s %s at %d bp, from the fallback, %v old\n", code, p.Name, p.BasisPoints, result.Age.Round(time.Millisecond))
+		case tracker.FellBack():
+			age := tracker.Age().Round(time.Millisecond)
+			fmt.Fprintf(out, "  %-8s %s at %d bp, from the fallback, %v old\n", code, p.Name, p.BasisPoints, age)
 		default:
 			fmt.Fprintf(out, "  %-8s %s at %d bp, from the database\n", code, p.Name, p.BasisPoints)
 		}
@@ -101,9 +120,6 @@ func run(ctx context.Context, out io.Writer, storeName string) (err error) {
 		return err
 	}
 
-	if err := server.start(ctx); err != nil {
-		return err
-	}
 	if err := exec(`CREATE TABLE products (code text PRIMARY KEY, name text, basis_points int);
 		INSERT INTO products VALUES ('saver', 'Easy Saver', 310), ('bond', 'Two-Year Bond', 425)`); err != nil {
 		return err
@@ -112,20 +128,19 @@ func run(ctx context.Context, out io.Writer, storeName string) (err error) {
 	show("saver")
 	show("bond")
 
-	fmt.Fprintln(out, "The bond is withdrawn. No rows is a real answer, and deletes the stored one.")
+	fmt.Fprintln(out, "The bond is withdrawn. No rows is a real answer, and replaces the stored one.")
 	if err := exec("DELETE FROM products WHERE code = 'bond'"); err != nil {
 		return err
 	}
 	show("bond")
 
-	if err := server.stop(ctx); err != nil {
-		return err
-	}
+	server.Stop()
 	fmt.Fprintln(out, "PostgreSQL is stopped.")
 	show("saver")
 	show("bond")
+	show("isa")
 
-	if err := server.start(ctx); err != nil {
+	if err := server.Start(ctx); err != nil {
 		return err
 	}
 	if err := exec("UPDATE products SET basis_points = 295"); err != nil {
