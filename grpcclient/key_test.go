@@ -242,7 +242,8 @@ func TestWhatIsAddedBeneathTheInterceptor(t *testing.T) {
 					f.stop()
 					want := []string{c.shared, c.perUser}[i]
 					f.want(want)
-					if log := f.log.String(); strings.Contains(log, "inner_change") != (want == unsaved) || strings.Contains(log, "alice") {
+					log := f.log.String()
+					if strings.Contains(log, "inner_change") != (want == unsaved) || strings.Contains(log, "alice") {
 						t.Errorf("logged %s", log)
 					}
 				})

@@ -196,7 +196,7 @@ func TestHeadersAndTrailersAreReplayed(t *testing.T) {
 		}
 		f.fail(codes.Unavailable)
 		for _, state := range []breaker.State{breaker.Closed, breaker.Open} {
-			f.ic.Breaker(target).Set(state)
+			testrig.Check(t, f.ic.Breaker(target).Set(state))
 			f.want("a stored", opts...)
 			wantHeader := metadata.Pairs("content-type", "application/grpc", "x-tag", "1", "x-tag", "a: b")
 			wantTrailer := metadata.Pairs("next-page-token-bin", "\xff\n\x00", "x-empty", "")

@@ -31,9 +31,10 @@ func (f *fetch) judge(err error) middleware.Answer[storedReply] {
 	}
 	s, _ := status.FromError(err)
 	answer.RetryAfter = f.retryDelay(s)
-	if answer.Outcome == middleware.OutcomeUnknown {
+	switch answer.Outcome {
+	case middleware.OutcomeUnknown:
 		answer.Outcome, answer.Reason = f.outcome(s, answer.RetryAfter)
-	} else if answer.Outcome == middleware.OutcomeGood {
+	case middleware.OutcomeGood:
 		answer.Outcome = middleware.OutcomeRejected // a reply that came with an error is never saved
 	}
 	return answer

@@ -115,10 +115,21 @@ var scanTypes = func() *sync.Map {
 	types.Store("", nil)
 	types.Store(reflect.TypeFor[any]().String(), reflect.TypeFor[any]())
 	for _, sample := range []any{
-		false, "", []byte{}, time.Time{}, time.Duration(0), float32(0), 0.0, new(any),
+		false, "",
+		[]byte{},
+		time.Time{},
+		time.Duration(0), float32(0), 0.0, new(any),
 		0, int8(0), int16(0), int32(0), int64(0), uint(0), uint8(0), uint16(0), uint32(0), uint64(0),
-		sql.RawBytes{}, sql.NullBool{}, sql.NullByte{}, sql.NullFloat64{}, sql.NullInt16{}, sql.NullInt32{},
-		sql.NullInt64{}, sql.NullString{}, sql.NullTime{}, sql.Null[uint64]{},
+		sql.RawBytes{},
+		sql.NullBool{},
+		sql.NullByte{},
+		sql.NullFloat64{},
+		sql.NullInt16{},
+		sql.NullInt32{},
+		sql.NullInt64{},
+		sql.NullString{},
+		sql.NullTime{},
+		sql.Null[uint64]{},
 	} {
 		t := reflect.TypeOf(sample)
 		types.Store(t.String(), t)

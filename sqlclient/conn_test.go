@@ -80,9 +80,9 @@ func TestACutDoesNotCostTheCallerItsConnection(t *testing.T) {
 }
 
 func TestADeadPooledConnectionIsReplacedBeforeFallingBack(t *testing.T) {
-	onFake(t, nil, func(_ *testing.T, f *fixture, db *fakeDB) {
+	onFake(t, nil, func(t *testing.T, f *fixture, db *fakeDB) {
 		s := testrig.Must(f.PrepareContext(f.ctx, "SELECT 2"))
-		defer s.Close()
+		defer s.Close() //nolint:errcheck // the test is over
 		for i := range 10 {
 			db.answer(int64(i))
 			db.epoch++
@@ -231,8 +231,8 @@ func TestPerUserMaxAgeAndForget(t *testing.T) {
 
 func TestReversedRefreshesOnTheCallersGoroutine(t *testing.T) {
 	opts := &sqlclient.Options{Method: &middleware.MethodOptions{RefreshAfter: time.Minute, SoftTimeout: time.Second}}
-	onFake(t, opts, func(_ *testing.T, f *fixture, db *fakeDB) {
-		f.connector.Breaker().Set(breaker.Reversed)
+	onFake(t, opts, func(t *testing.T, f *fixture, db *fakeDB) {
+		testrig.Check(t, f.connector.Breaker().Set(breaker.Reversed))
 		f.want("a", f, "SELECT 1")
 		db.answer("b")
 		f.want("a stored", f, "SELECT 1")

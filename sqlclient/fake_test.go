@@ -251,7 +251,7 @@ func (p prepared) QueryContext(ctx context.Context, query string, args ...any) (
 	if err != nil {
 		return nil, err
 	}
-	defer s.Close() // it lasts until its rows are closed
+	defer s.Close() //nolint:errcheck // it lasts until its rows are closed
 	return s.QueryContext(ctx, args...)
 }
 
@@ -263,7 +263,7 @@ func read(ctx context.Context, q queryer, query string, args ...any) (string, er
 	if err != nil {
 		return "error", err
 	}
-	defer rows.Close()
+	defer rows.Close() //nolint:errcheck // rows.Err has the error
 	var words []string
 	for {
 		for rows.Next() {

@@ -31,13 +31,47 @@ func TestDifferentArgumentsAreDifferentKeys(t *testing.T) {
 	noon := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	seen := map[string][]driver.Value{}
 	for _, args := range [][]driver.Value{
-		{}, {nil}, {nil, nil}, {1}, {"1"}, {[]byte("1")}, {1.0}, {true}, {uint64(math.MaxUint64)}, {-1}, {0}, {""},
-		{[]byte{}}, {[]byte(nil)}, {"NULL"}, {"a", "b"}, {"ab", ""}, {"ab"}, {time.Duration(1)}, {json.RawMessage("1")},
-		{noon}, {noon.Add(1)}, {noon.In(time.FixedZone("", 3600))}, {[]int{1}}, {[]int{}}, {[]string{"1"}},
-		{[]int{1, 2}}, {[][]int{{1}, {2}}}, {[]int{1}, 2}, {secret{1}}, {secret{2}}, {&pointerValuer{1}}, {&pointerValuer{2}},
-		{sql.NullInt64{Int64: 1, Valid: true}}, {sql.NullInt64{Int64: 1}}, {map[string]any{"a": 1}},
-		{map[string]any{"a": "1"}}, {netip.MustParseAddr("10.0.0.1")}, {netip.MustParseAddr("10.0.0.2")},
-		{struct{ A int }{1}}, {struct{ B int }{1}},
+		{},
+		{nil},
+		{nil, nil},
+		{1},
+		{"1"},
+		{[]byte("1")},
+		{1.0},
+		{true},
+		{uint64(math.MaxUint64)},
+		{-1},
+		{0},
+		{""},
+		{[]byte{}},
+		{[]byte(nil)},
+		{"NULL"},
+		{"a", "b"},
+		{"ab", ""},
+		{"ab"},
+		{time.Duration(1)},
+		{json.RawMessage("1")},
+		{noon},
+		{noon.Add(1)},
+		{noon.In(time.FixedZone("", 3600))},
+		{[]int{1}},
+		{[]int{}},
+		{[]string{"1"}},
+		{[]int{1, 2}},
+		{[][]int{{1}, {2}}},
+		{[]int{1}, 2},
+		{secret{1}},
+		{secret{2}},
+		{&pointerValuer{1}},
+		{&pointerValuer{2}},
+		{sql.NullInt64{Int64: 1, Valid: true}},
+		{sql.NullInt64{Int64: 1}},
+		{map[string]any{"a": 1}},
+		{map[string]any{"a": "1"}},
+		{netip.MustParseAddr("10.0.0.1")},
+		{netip.MustParseAddr("10.0.0.2")},
+		{struct{ A int }{1}},
+		{struct{ B int }{1}},
 	} {
 		key, err := keyOf(args...)
 		if other, ok := seen[key]; ok || err != nil {
@@ -61,8 +95,13 @@ func TestEqualArgumentsAreOneKey(t *testing.T) {
 	}
 	now := time.Now()
 	for _, pair := range [][2]any{
-		{1, int64(1)}, {1, new(int32(1))}, {nil, (*int)(nil)}, {nil, (*sql.NullString)(nil)}, {wide(), wide()},
-		{now, now.Round(0)}, {sql.NullBool{Valid: true}, &sql.NullBool{Valid: true}},
+		{1, int64(1)},
+		{1, new(int32(1))},
+		{nil, (*int)(nil)},
+		{nil, (*sql.NullString)(nil)},
+		{wide(), wide()},
+		{now, now.Round(0)},
+		{sql.NullBool{Valid: true}, &sql.NullBool{Valid: true}},
 	} {
 		a, errA := keyOf(pair[0])
 		if b, errB := keyOf(pair[1]); a != b || errA != nil || errB != nil {
@@ -105,7 +144,11 @@ func TestValuesComeBackExactly(t *testing.T) {
 	at := time.Unix(1_700_000_000, 123_456_789)
 	want := []driver.Value{
 		nil, true, false, int64(math.MinInt64), uint64(math.MaxUint64), int8(-1), uint8(255), 7, math.Inf(-1), float32(0.1),
-		"", "\xff\x00", []byte{}, []byte(nil), []byte("\xff"), time.Time{}, at, at.UTC(), at.In(time.FixedZone("X", -3600)),
+		"", "\xff\x00",
+		[]byte{},
+		[]byte(nil), []byte("\xff"),
+		time.Time{},
+		at, at.UTC(), at.In(time.FixedZone("X", -3600)),
 	}
 	var data []byte
 	for _, value := range want {

@@ -26,7 +26,8 @@ const (
 
 var dialects = [...][]dialect{
 	anyFamily: {
-		{postgres: true}, {postgres: true, backslash: true}, {mysql: true}, {mysql: true, backslash: true}, {brackets: true},
+		{postgres: true}, {postgres: true, backslash: true}, {mysql: true}, {mysql: true, backslash: true},
+		{brackets: true},
 	},
 	postgresFamily: {{postgres: true}, {postgres: true, backslash: true}},
 	mysqlFamily:    {{mysql: true}, {mysql: true, backslash: true}},

@@ -24,7 +24,7 @@ func TestPostgres(t *testing.T) {
 	server := localpg.ForTest(t)
 	connector := stdlib.GetConnector(*testrig.Must(pgx.ParseConfig(server.URL())))
 	admin := sql.OpenDB(connector)
-	defer admin.Close()
+	defer admin.Close() //nolint:errcheck // the test is over
 	admin.SetMaxIdleConns(0)
 	testrig.Must(admin.ExecContext(t.Context(), `
 		CREATE ROLE alice; CREATE ROLE bob;

@@ -63,7 +63,8 @@ func TestQueryRowSavesEveryRowAndNoRowsReplacesThem(t *testing.T) {
 		f.want("a b stored", f, "SELECT 1")
 		db.answer()
 		for _, db.down = range []bool{false, true} {
-			if err := f.QueryRowContext(f.ctx, "SELECT 1").Scan(new(string)); err != sql.ErrNoRows { //nolint:errorlint // as callers do
+			err := f.QueryRowContext(f.ctx, "SELECT 1").Scan(new(string))
+			if err != sql.ErrNoRows { //nolint:errorlint // as callers do
 				t.Errorf("got %v", err)
 			}
 		}

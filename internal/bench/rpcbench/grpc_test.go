@@ -65,7 +65,8 @@ func newGRPCClient(b *testing.B, cache *middleware.Cache, who string, items int)
 	b.Cleanup(func() { _ = conn.Close() })
 	return client{takeDown: server.Stop, read: func(ctx context.Context, key int) (int, error) {
 		reply := new(typepb.Type)
-		err := conn.Invoke(metadata.AppendToOutgoingContext(ctx, "x-tenant", "eu"), listMethod, wrapperspb.Int64(int64(key)), reply)
+		ctx = metadata.AppendToOutgoingContext(ctx, "x-tenant", "eu")
+		err := conn.Invoke(ctx, listMethod, wrapperspb.Int64(int64(key)), reply)
 		return len(reply.Fields), err
 	}}
 }

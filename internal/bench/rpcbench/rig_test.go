@@ -29,7 +29,9 @@ func newStack() *stack {
 }
 
 // do calls fetch, which returns its answer marshalled, or else gives restore the last one.
-func (s *stack) do(ctx context.Context, key string, fetch func(context.Context) ([]byte, error), restore func([]byte) error) error {
+func (s *stack) do(
+	ctx context.Context, key string, fetch func(context.Context) ([]byte, error), restore func([]byte) error,
+) error {
 	_, err := s.breaker.Execute(func() (struct{}, error) {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
@@ -55,14 +57,17 @@ type client struct {
 }
 
 // contest runs each contender on each size of answer, given in items.
-func contest(b *testing.B, down bool, sizes map[string]int, newClient func(*testing.B, *middleware.Cache, string, int) client) {
+func contest(
+	b *testing.B, down bool, sizes map[string]int, newClient func(*testing.B, *middleware.Cache, string, int) client,
+) {
 	for _, size := range []string{"small", "large"} {
 		for _, who := range []string{"lastgood", "stack", "bare"} {
 			if down && who == "bare" {
 				continue
 			}
 			b.Run(size+"/"+who, func(b *testing.B) {
-				cache, _ := testrig.NewCache(b, teststore.Open(b, teststore.SQLite(b)), middleware.Options{MemoryBytes: 64 << 20})
+				store := teststore.Open(b, teststore.SQLite(b))
+				cache, _ := testrig.NewCache(b, store, middleware.Options{MemoryBytes: 64 << 20})
 				c := newClient(b, cache, who, sizes[size])
 				testrig.Check(b, cache.Init(b.Context()))
 				run := func(calls int) {

@@ -56,7 +56,8 @@ func newSQLClient(b *testing.B, cache *middleware.Cache, who string, items int) 
 	d := new(database)
 	for i := range items {
 		d.rows = append(d.rows, []driver.Value{
-			int64(1000 + i), fmt.Sprint("The corner shop, branch ", i), "12.50", 1.0825, true, time.Unix(int64(1.7e9+i), 0).UTC(),
+			int64(1000 + i), fmt.Sprint("The corner shop, branch ", i), "12.50", 1.0825, true,
+			time.Unix(int64(1.7e9+i), 0).UTC(),
 		})
 	}
 	var connector driver.Connector = d

@@ -54,7 +54,8 @@ func TestPostgres(t *testing.T) {
 			`CREATE TABLE kinds (a int2, b int8, c float4, d float8, e numeric(30, 4), f varchar(9), g bytea, h bool, i date,
 				j timestamp(3), k timestamptz, l jsonb, m uuid, n int[], o interval)`,
 			`INSERT INTO kinds VALUES (-1, 9223372036854775807, 0.1, '-Infinity', 12345678901234567890.1234, 'é', '\x00ff', true,
-				'0044-03-15 BC', '2026-01-02 03:04:05.678', '2026-01-02 03:04:05+02', '{"a": 1}', gen_random_uuid(), '{1,2}', '1 day')`,
+				'0044-03-15 BC', '2026-01-02 03:04:05.678', '2026-01-02 03:04:05+02', '{"a": 1}',
+				gen_random_uuid(), '{1,2}', '1 day')`,
 			`INSERT INTO kinds (f, g, j) VALUES ('', '', 'infinity')`,
 			"CREATE SCHEMA other",
 		},
@@ -187,7 +188,8 @@ func readsOf(d database, orms map[*sql.DB]*gorm.DB) map[string]read {
 		},
 		"GORM, prepared and into maps": func(ctx context.Context, db *sql.DB) (any, error) {
 			var accounts []map[string]any
-			err := orms[db].Session(&gorm.Session{Context: ctx, PrepareStmt: true}).Table("accounts").Order("id").Find(&accounts).Error
+			session := orms[db].Session(&gorm.Session{Context: ctx, PrepareStmt: true})
+			err := session.Table("accounts").Order("id").Find(&accounts).Error
 			return accounts, err
 		},
 	}
@@ -244,8 +246,10 @@ func run(t *testing.T, d database) {
 		t.Helper()
 		for name, read := range reads {
 			ctx, tracker := middleware.Track(ctx)
-			if got, err := read(ctx, db); err != nil || tracker.FellBack() != wantFallback || !reflect.DeepEqual(got, want[name]) {
-				t.Errorf("%s: %s: fell back: %t; error %v\n got %.20v\nwant %.20v", phase, name, tracker.FellBack(), err, got, want[name])
+			got, err := read(ctx, db)
+			if err != nil || tracker.FellBack() != wantFallback || !reflect.DeepEqual(got, want[name]) {
+				t.Errorf("%s: %s: fell back: %t; error %v\n got %.20v\nwant %.20v",
+					phase, name, tracker.FellBack(), err, got, want[name])
 			}
 		}
 		for name, read := range notReads {
@@ -277,7 +281,8 @@ func run(t *testing.T, d database) {
 
 	d.server.Stop()
 	for statement, c := range sessions {
-		if got, err := owners(c); (err == nil) != (statement == d.useOther) || err == nil && !reflect.DeepEqual(got, wantOther) {
+		got, err := owners(c)
+		if (err == nil) != (statement == d.useOther) || err == nil && !reflect.DeepEqual(got, wantOther) {
 			t.Errorf("after %s: got %v, %v", statement, got, err)
 		}
 	}
@@ -301,7 +306,10 @@ func run(t *testing.T, d database) {
 	testrig.Check(t, d.server.Start(ctx))
 	testrig.Must(db.ExecContext(ctx, "DELETE FROM accounts"))
 	// The circuit may be open, until its probe is answered.
-	for began := time.Now(); !errors.Is(orms[db].WithContext(ctx).Where("owner = ?", "alice").First(new(Account)).Error, gorm.ErrRecordNotFound); {
+	for began := time.Now(); ; {
+		if _, err := reads["GORM"](ctx, db); errors.Is(err, gorm.ErrRecordNotFound) {
+			return
+		}
 		if time.Since(began) > time.Minute {
 			t.Fatal("the deleted row is still served")
 		}

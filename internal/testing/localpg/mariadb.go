@@ -77,7 +77,9 @@ func (m *MariaDB) Start(ctx context.Context) (err error) {
 	if m.running != nil {
 		return nil
 	}
-	starts := func() int { return strings.Count(m.folder.read(filepath.Base(m.program)+".log"), "ready for connections") }
+	starts := func() int {
+		return strings.Count(m.folder.read(filepath.Base(m.program)+".log"), "ready for connections")
+	}
 	before := starts()
 	m.running, err = m.folder.start(ctx, m.program, m.arguments(
 		"--bind-address=127.0.0.1", fmt.Sprint("--port=", m.port), "--character-set-server=utf8mb4",
