@@ -32,12 +32,21 @@ type panel struct {
 func linear(v float64) float64 { return v }
 
 var panels = []panel{
-	{"Wait for a stored key, p99", func(cs calls) figure { return cs.where(isStored).latency(0.99) },
-		[]float64{0.01, 0.1, 1, 10}, math.Log10},
-	{"Stored keys answered", func(cs calls) figure { return cs.where(isStored).share(isAnswered) },
-		[]float64{0, 50, 100}, linear},
-	{"New keys answered", func(cs calls) figure { return cs.where(isNew).share(isAnswered) },
-		[]float64{0, 50, 100}, linear},
+	{
+		"Wait for a stored key, p99", func(cs calls) figure { return cs.where(isStored).latency(0.99) },
+		[]float64{0.01, 0.1, 1, 10},
+		math.Log10,
+	},
+	{
+		"Stored keys answered", func(cs calls) figure { return cs.where(isStored).share(isAnswered) },
+		[]float64{0, 50, 100},
+		linear,
+	},
+	{
+		"New keys answered", func(cs calls) figure { return cs.where(isNew).share(isAnswered) },
+		[]float64{0, 50, 100},
+		linear,
+	},
 	{"Answers that are fresh", func(cs calls) figure { return cs.share(isFresh) }, []float64{0, 50, 100}, linear},
 }
 

@@ -49,8 +49,10 @@ func variations() []variation {
 		{"mixed_deadlines", func(s *setting) {
 			s.deadlines = []time.Duration{10 * time.Second, 0, 500 * time.Millisecond}
 		}, shortDeadlineRows, "06 14 15 16 17"},
-		{"closed_loop", func(s *setting) { s.closedLoop = true }, "01 02 03 04 05 06 07 08 09 10 11 12 13 14 15 16 23",
-			"01 03 06 07 14 15 16"},
+		{
+			"closed_loop", func(s *setting) { s.closedLoop = true }, "01 02 03 04 05 06 07 08 09 10 11 12 13 14 15 16 23",
+			"01 03 06 07 14 15 16",
+		},
 		{"restart", func(s *setting) { s.restart = true }, "", "03 04 06 09 11 12 13 14 15 16 17"},
 		{"unknown_errors", func(s *setting) { s.unknownErrors = true }, "05 06 07 08 17", ""},
 	}
