@@ -41,7 +41,7 @@ func listPayments(ctx context.Context, db *sql.DB, account int) (payments []paym
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
+	defer rows.Close() //nolint:errcheck // nothing depends on it
 	for rows.Next() {
 		var p payment
 		if err := rows.Scan(&p.ID, &p.Merchant, &p.Amount, &p.Rate, &p.Settled, &p.MadeAt); err != nil {

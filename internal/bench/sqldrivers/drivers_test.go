@@ -110,7 +110,7 @@ func dump(rows *sql.Rows, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
+	defer rows.Close() //nolint:errcheck // nothing depends on it
 	var seen []any
 	for more := true; more; more = rows.NextResultSet() {
 		types := testrig.Must(rows.ColumnTypes())
@@ -161,7 +161,7 @@ func readsOf(d database, orms map[*sql.DB]*gorm.DB) map[string]read {
 			if err != nil {
 				return nil, err
 			}
-			defer s.Close()
+			defer s.Close() //nolint:errcheck // nothing depends on it
 			return dump(s.QueryContext(ctx, 1))
 		},
 		"sqlx": func(ctx context.Context, db *sql.DB) (any, error) {
@@ -176,7 +176,7 @@ func readsOf(d database, orms map[*sql.DB]*gorm.DB) map[string]read {
 			if err != nil {
 				return nil, err
 			}
-			defer s.Close()
+			defer s.Close() //nolint:errcheck // nothing depends on it
 			var a Account
 			err = s.GetContext(ctx, &a, Account{Owner: "bob"})
 			return a, err
@@ -228,7 +228,7 @@ func open(t *testing.T, d database, store string) (db *sql.DB, closeAll func()) 
 func run(t *testing.T, d database) {
 	ctx, store := sqlclient.Read(t.Context()), teststore.SQLite(t)
 	plain := sql.OpenDB(d.connector)
-	defer plain.Close()
+	defer plain.Close() //nolint:errcheck // nothing depends on it
 	for _, statement := range append(d.setUp,
 		"CREATE SEQUENCE numbers", "CREATE TABLE accounts (id bigint PRIMARY KEY, owner text)",
 		"INSERT INTO accounts VALUES (1, 'alice'), (2, 'bob')",
@@ -267,7 +267,7 @@ func run(t *testing.T, d database) {
 	sessions := map[string]*sql.Conn{}
 	for _, statement := range []string{d.useOther, "BEGIN", "CREATE TEMPORARY TABLE accounts (id int, owner text)"} {
 		sessions[statement] = testrig.Must(db.Conn(ctx))
-		defer sessions[statement].Close()
+		defer sessions[statement].Close() //nolint:errcheck // nothing depends on it
 		testrig.Must(sessions[statement].ExecContext(ctx, statement))
 	}
 	testrig.Must(sessions["BEGIN"].ExecContext(ctx, "UPDATE accounts SET owner = 'uncommitted'"))
