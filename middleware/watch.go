@@ -74,7 +74,7 @@ func (c *call[V]) watchOver(readCtx context.Context, w *watch) {
 	left, lastRead := c.left, time.Duration(-1)
 	for c.context.running() {
 		now := c.tick()
-		timing.Usual = shedder.Usual()
+		timing.Usual, timing.Late = shedder.Usual(), shedder.LateCalls()
 		took, wake := now-c.ticket.Began, timing.Usual.Slow
 		if took >= wake {
 			shedder.Slow(&c.ticket, now)

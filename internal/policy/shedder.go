@@ -81,6 +81,13 @@ type Ticket struct {
 // Usual returns the backend's usual latency.
 func (s *Shedder) Usual() *Usual { return s.usual.Load() }
 
+// LateCalls returns how many calls are late.
+func (s *Shedder) LateCalls() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.late.Len()
+}
+
 // Behind reports whether the backend is behind.
 func (s *Shedder) Behind(now time.Duration) bool { return s.behind.Load() && !s.isIdle(now) }
 

@@ -22,6 +22,8 @@ const (
 
 	maxReadAhead = 500 * time.Millisecond
 	maxCutAhead  = 100 * time.Millisecond
+	// cutCost is a generous estimate of the processor time that cutting one call takes.
+	cutCost = 50 * time.Microsecond
 )
 
 // Timing is the settings that time one backend call. Its methods return offsets
@@ -31,6 +33,7 @@ type Timing struct {
 	Timeout     time.Duration // the user's, which is exact; or zero
 	SoftTimeout time.Duration // only for a call that cannot go on in the background; or zero
 	Usual       *Usual
+	Late        int // how many of the backend's calls are late
 
 	// Glance marks a call that only checks whether a backend that is far behind has
 	// recovered. It waits no longer than a quick answer takes.
@@ -71,6 +74,13 @@ func (t *Timing) FirstCheck() time.Duration {
 	return first
 }
 
+// cutAhead is the time that is left for returning a stored answer. A crowd that is
+// cut at once needs more, and a backend that takes most of the deadline leaves less.
+func (t *Timing) cutAhead() time.Duration {
+	alone, crowd := min(t.Left/16, maxCutAhead), min(time.Duration(t.Late)*cutCost, t.Left/3)
+	return max(min(max(alone, crowd), (t.Left-t.Usual.High)/2), min(t.Left/100, maxCutAhead))
+}
+
 // briefWait is how long a call waits for a backend that is behind.
 func (t *Timing) briefWait() time.Duration {
 	if t.Glance {
@@ -103,12 +113,7 @@ const (
 func (t *Timing) CutAt(patience Patience, behind bool) (at time.Duration, why Ending, early bool) {
 	at, why = Never, Timeout
 	if t.Left != Never && (behind || !t.Hasty(t.Left)) {
-		// Leave a little time to return the answer, and less if the backend needs it.
-		ahead := min(t.Left/16, maxCutAhead)
-		if t.Usual.High > t.Left-2*ahead {
-			ahead = min(t.Left/100, maxCutAhead)
-		}
-		at = t.Left - ahead
+		at = t.Left - t.cutAhead()
 	}
 	sooner := func(other time.Duration, ending Ending) {
 		if other > 0 && other < min(at, t.Left) {
