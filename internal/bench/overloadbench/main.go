@@ -31,8 +31,7 @@ import (
 )
 
 const (
-	keys     = 100_000
-	deadline = 100 * time.Millisecond
+	keys = 100_000
 	// levelOff is the least share of the peak that is left at ten times its callers.
 	levelOff = 0.8
 )
@@ -40,6 +39,7 @@ const (
 var (
 	location = flag.String("store", "", "a store that may be filled with junk; the default is a temporary SQLite file")
 	length   = flag.Duration("time", 3*time.Second, "how long each load lasts")
+	deadline = flag.Duration("deadline", 100*time.Millisecond, "how long a caller waits")
 	size     = flag.Int("bytes", 100, "the size of an answer")
 	only     = flag.String("only", "reads,batch,deletes,saves", "which loads to run")
 	profile  = flag.String("cpuprofile", "", "a file for a CPU profile of the loads")
@@ -138,7 +138,7 @@ func (b *bench) fill(ctx context.Context) (err error) {
 
 // fallBack reports whether a call for a random key is answered in time. The circuit must be open.
 func (b *bench) fallBack(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, deadline)
+	ctx, cancel := context.WithTimeout(ctx, *deadline)
 	defer cancel()
 	_, _, err := b.accounts.Do(ctx, rand.IntN(keys), b.fetch)
 	return err == nil
@@ -174,7 +174,7 @@ func (b *bench) reads(ctx context.Context) (err error) {
 				}
 			})
 		}
-		time.Sleep(*length * 9 / 10)
+		time.Sleep(*length/2 - time.Since(began))
 		heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 		metrics.Read(heap)
 		goroutines := runtime.NumGoroutine()
