@@ -61,7 +61,8 @@ func (c *Cache) SetMode(ctx context.Context, method string, mode Mode, d time.Du
 	case ModeAuto:
 		d = maxModeDuration // long enough to outlast the mode that it ends
 	case ModeForced, ModeReversed, ModeOpen, ModeOff:
-		p.refuse(d < time.Second || d > maxModeDuration, "the duration is %v; give between a second and 30 days, so that a forgotten mode ends", d)
+		p.refuse(d < time.Second || d > maxModeDuration,
+			"the duration is %v; give between a second and 30 days, so that a forgotten mode ends", d)
 	default:
 		p.refuse(true, "%q is not a mode; give auto, forced, reversed, open or off", mode)
 	}
@@ -69,7 +70,7 @@ func (c *Cache) SetMode(ctx context.Context, method string, mode Mode, d time.Du
 		return failed("set mode", p[0])
 	}
 	now := c.storage.Now()
-	return failed("set mode", c.order(ctx, method, storage.Directive{Mode: string(mode), Since: now, Until: now.Add(d)}))
+	return failed("set mode", c.publish(ctx, method, storage.Directive{Mode: string(mode), Since: now, Until: now.Add(d)}))
 }
 
 // Purge withdraws the answers that a method's backend gave between since and
@@ -80,12 +81,15 @@ func (c *Cache) Purge(ctx context.Context, method string, since, until time.Time
 	case until.Before(since):
 		return failed("purge", fmt.Errorf("since (%v) is after until (%v)", since, until))
 	case time.Until(until) > time.Minute:
-		return failed("purge", fmt.Errorf("until (%v) is in the future; while the backend is still bad, set the mode to off", until))
+		return failed("purge",
+			fmt.Errorf("until (%v) is in the future; while the backend is still bad, set the mode to off", until))
 	}
-	return failed("purge", c.order(ctx, method, storage.Directive{Since: storage.TimeOf(since), Until: storage.TimeOf(until)}))
+	purge := storage.Directive{Since: storage.TimeOf(since), Until: storage.TimeOf(until)}
+	return failed("purge", c.publish(ctx, method, purge))
 }
 
-func (c *Cache) order(ctx context.Context, method string, o storage.Directive) error {
+// publish gives a directive to each table of a method.
+func (c *Cache) publish(ctx context.Context, method string, d storage.Directive) error {
 	if slices.ContainsFunc(c.cores(), func(m *core) bool { return m.name == method }) {
 		if err := c.storage.AwaitMigrations(ctx); err != nil {
 			return err
@@ -101,15 +105,17 @@ func (c *Cache) order(ctx context.Context, method string, o storage.Directive) e
 	// During a deploy that changes its table, or after a rollback, a method has two.
 	names, tables := map[string]bool{}, map[string]bool{}
 	for _, r := range known {
-		if names[termtext.Inert(r.Method)] = true; r.Method == method {
+		names[termtext.Inert(r.Method)] = true
+		if r.Method == method {
 			tables[r.Table] = true
 		}
 	}
 	if len(tables) == 0 {
-		return fmt.Errorf("there is no method %q; the store has: %s", method, cmp.Or(strings.Join(slices.Sorted(maps.Keys(names)), ", "), "none"))
+		list := strings.Join(slices.Sorted(maps.Keys(names)), ", ")
+		return fmt.Errorf("there is no method %q; the store has: %s", method, cmp.Or(list, "none"))
 	}
-	for o.Table = range tables {
-		if err := c.storage.Publish(ctx, o); err != nil {
+	for d.Table = range tables {
+		if err := c.storage.Publish(ctx, d); err != nil {
 			return err
 		}
 	}
@@ -161,20 +167,21 @@ func (c *Cache) Status(ctx context.Context) ([]MethodStatus, error) {
 	if err != nil {
 		return nil, failed("status", err)
 	}
-	orders, err := c.storage.Directives(ctx)
+	directives, err := c.storage.Directives(ctx)
 	if err != nil {
 		return nil, failed("status", err)
 	}
 	all := make([]MethodStatus, len(known))
 	for i, r := range known {
 		s := MethodStatus{Name: r.Method, Table: r.Table, PerUser: r.PerUser, Retention: r.Retention, Mode: ModeAuto}
-		for _, o := range orders {
-			switch {
-			case o.Table != r.Table:
-			case o.Mode == "":
-				s.Purges = append(s.Purges, Period{o.Since.Std(), o.Until.Std()})
-			case Mode(o.Mode) != ModeAuto && o.Until > c.storage.Now():
-				s.Mode, s.ModeUntil = Mode(o.Mode), o.Until.Std()
+		for _, d := range directives {
+			if d.Table != r.Table {
+				continue
+			}
+			if d.Mode == "" {
+				s.Purges = append(s.Purges, Period{d.Since.Std(), d.Until.Std()})
+			} else if Mode(d.Mode) != ModeAuto && d.Until > c.storage.Now() {
+				s.Mode, s.ModeUntil = Mode(d.Mode), d.Until.Std()
 			}
 		}
 		fleet, instances, err := c.storage.FleetReadiness(ctx, r.Table)

@@ -68,12 +68,16 @@ func (r WarmReport) Done() int { return r.Saved + r.Fresh + r.Failed }
 //
 // Warm returns when the answers are in the store, or when ctx ends. Items that
 // fail are in the report, not in the error. If call panics, so does Warm.
-func Warm[T any](ctx context.Context, cache *Cache, items iter.Seq[T], call func(context.Context, T) error, opts *WarmOptions) (WarmReport, error) {
+func Warm[T any](
+	ctx context.Context, cache *Cache, items iter.Seq[T], call func(context.Context, T) error, opts *WarmOptions,
+) (WarmReport, error) {
 	o := orZero(opts)
 	var p problems
 	p.refuse(cache == nil || items == nil || call == nil, "the cache, the items and the func must not be nil")
-	p.refuse(o.Rate < 0 || math.IsNaN(o.Rate) || math.IsInf(o.Rate, 0), "Rate is %v; give the calls a second that the backend can spare", o.Rate)
-	p.refuse(o.Concurrency < 0 || o.Concurrency > maxWarmConcurrency, "Concurrency is %d; give between 1 and %d, or 0 for the default", o.Concurrency, maxWarmConcurrency)
+	p.refuse(o.Rate < 0 || math.IsNaN(o.Rate) || math.IsInf(o.Rate, 0),
+		"Rate is %v; give the calls a second that the backend can spare", o.Rate)
+	p.refuse(o.Concurrency < 0 || o.Concurrency > maxWarmConcurrency,
+		"Concurrency is %d; give between 1 and %d, or 0 for the default", o.Concurrency, maxWarmConcurrency)
 	p.duration("SkipFresherThan", o.SkipFresherThan, 0)
 	p.duration("RepeatAfter", o.RepeatAfter, 0)
 	if len(p) > 0 {
@@ -86,7 +90,8 @@ func Warm[T any](ctx context.Context, cache *Cache, items iter.Seq[T], call func
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	// A burst of 20 ms of calls makes up for timers that fire late.
-	w := &warming{options: o, stop: stop, within: ctx.Value(backendKey{}), limiter: rate.NewLimiter(rate.Limit(o.Rate), 1+int(min(o.Rate/50, 1<<20)))}
+	limiter := rate.NewLimiter(rate.Limit(o.Rate), 1+int(min(o.Rate/50, 1<<20)))
+	w := &warming{options: o, stop: stop, within: ctx.Value(backendKey{}), limiter: limiter}
 	w.report.Failures, w.report.Examples = map[string]int{}, map[string]error{}
 	for {
 		warmPass(ctx, w, items, call)
@@ -198,7 +203,8 @@ func (c *call[V]) warmUp(ctx context.Context) (err error) {
 			return nil
 		}
 	}
-	if err = c.storage.WaitForRoom(ctx); errors.Is(err, ErrClosed) {
+	err = c.storage.WaitForRoom(ctx)
+	if errors.Is(err, ErrClosed) {
 		c.warm.stop(err)
 	}
 	if err == nil {
@@ -255,7 +261,7 @@ func (w *warmCall) finished(r Result) {
 		next = min(full, limit+full/10)
 	case ReasonReversed:
 		w.fresh++
-	case ReasonOutage, ReasonTimeout, ReasonThrottled:
+	case ReasonOutage, ReasonTimeout, ReasonThrottled, ReasonFalseSuccess, ReasonFalseNotFound:
 		// Calls that were under way together fail together, and count as one.
 		next, every = max(limit/2, min(full/64, 1)), time.Second/10
 		fallthrough
@@ -270,7 +276,8 @@ func (w *warmCall) finished(r Result) {
 
 func (w *warming) count(wc *warmCall, err error) {
 	w.mu.Lock()
-	if err = cmp.Or(err, wc.err); err == nil && wc.calls == 0 {
+	err = cmp.Or(err, wc.err)
+	if err == nil && wc.calls == 0 {
 		err = errWarmIdle
 	}
 	switch r := &w.report; {

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -73,7 +74,9 @@ func (t *Table) Peek(a *Address, now Time, into *Record) bool {
 func (t *Table) Read(ctx context.Context, a *Address, now Time, beforeBackend bool, into *Found) {
 	switch {
 	case !t.trusted(a, now, &into.Record):
-		*into = t.ReadAll(ctx, []Address{*a}, beforeBackend)[0]
+		var found [1]Found
+		t.read(ctx, []Address{*a}, found[:], beforeBackend)
+		*into = found[0]
 	case t.servable(&into.Record, now) && !t.modeForbids(ctx, now):
 		into.Memory, into.AtOnce, into.Err = true, true, nil
 	default:
@@ -84,6 +87,11 @@ func (t *Table) Read(ctx context.Context, a *Address, now Time, beforeBackend bo
 // ReadAll is Read for many addresses.
 func (t *Table) ReadAll(ctx context.Context, addresses []Address, beforeBackend bool) []Found {
 	found := make([]Found, len(addresses))
+	t.read(ctx, addresses, found, beforeBackend)
+	return found
+}
+
+func (t *Table) read(ctx context.Context, addresses []Address, found []Found, beforeBackend bool) {
 	limit, err := t.storage.awaitFirstPoll(ctx, beforeBackend)
 	if err != nil {
 		for i := range found {
@@ -101,7 +109,6 @@ func (t *Table) ReadAll(ctx context.Context, addresses []Address, beforeBackend 
 			*f = Found{}
 		}
 	}
-	return found
 }
 
 // find fills found from memory and the store, and returns the last failure.
@@ -118,7 +125,7 @@ func (t *Table) find(
 			continue
 		}
 		if r.slots == nil {
-			r.slots = make([]slot, 0, len(addresses)-i)
+			r.slots = slices.Grow(r.one[:0], len(addresses)-i)
 		}
 		r.slots = append(r.slots, slot{request: r, index: i, address: *a})
 		covered = covered && t.inGrace(a, began, &Record{})
@@ -163,8 +170,8 @@ func (t *Table) find(
 func (t *Table) RunRead(ctx context.Context, beforeBackend bool, read func(context.Context) error) bool {
 	limit, err := t.storage.awaitFirstPoll(ctx, beforeBackend)
 	if err == nil {
-		r := &request{ctx: ctx, task: read, slots: make([]slot, 1)}
-		r.slots[0].request = r
+		r := &request{ctx: ctx, task: read}
+		r.slots, r.one[0].request = r.one[:], r
 		err = t.reader.do(r, limit, false)
 		if err == nil {
 			err = r.slots[0].err

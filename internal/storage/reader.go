@@ -42,6 +42,7 @@ type reader struct {
 type request struct {
 	ctx   context.Context
 	slots []slot
+	one   [1]slot // most requests need no more
 	task  func(context.Context) error
 
 	taken   int // how many slots readers have begun

@@ -157,8 +157,12 @@ func (s *Storage) Flush(ctx context.Context) error {
 	return nil
 }
 
-// WaitForRoom returns once the queue is at most half full, and holds little from warm-ups.
+// WaitForRoom returns once a warm-up may go on: the modes have been asked for, and
+// the queue is at most half full and holds little from warm-ups.
 func (s *Storage) WaitForRoom(ctx context.Context) error {
+	if err := s.await(ctx, s.firstPoll); err != nil {
+		return err
+	}
 	for !s.Closed() {
 		room := s.local.Room()
 		if room == nil {

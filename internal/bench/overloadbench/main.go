@@ -180,7 +180,8 @@ func (b *bench) reads(ctx context.Context) (err error) {
 		goroutines := runtime.NumGoroutine()
 		crowd.Wait()
 		rates[callers] = float64(answered.Load()) / time.Since(began).Seconds()
-		if rates[callers] > rates[peakAt] && callers <= 2000 {
+		// On a plateau, noise alone would choose the peak.
+		if rates[callers] > 1.05*rates[peakAt] && callers <= 2000 {
 			peakAt = callers
 		}
 		fmt.Printf("%6d callers: %7.0f answers a second, %5.1f%% of the calls, %d other goroutines, %d MB live\n",
@@ -261,7 +262,8 @@ func (b *bench) saves(ctx context.Context) error {
 		return err
 	}
 	stats := b.cache.Stats().Methods["accounts"]
-	fmt.Printf("%.0f new answers of %d bytes saved a second\n", float64(stats.Written-before)/time.Since(began).Seconds(), *size)
+	fmt.Printf("%.0f new answers of %d bytes saved a second\n",
+		float64(stats.Written-before)/time.Since(began).Seconds(), *size)
 	if len(stats.Skipped) > 0 {
 		return fmt.Errorf("saves were dropped: %v", stats.Skipped)
 	}

@@ -71,7 +71,8 @@ func TestEachScopeDeletesItsRowsAndNoOthers(t *testing.T) {
 		for i, a := range others {
 			key := a.Key()
 			covered := bytes.Equal(m.Key.Partition, key.Partition) &&
-				(m.Op == store.Delete && bytes.Equal(m.Key.Row, key.Row) || m.Op == store.DeleteRange && storeutil.Contains(m.Rows, key.Row))
+				(m.Op == store.Delete && bytes.Equal(m.Key.Row, key.Row) ||
+					m.Op == store.DeleteRange && storeutil.Contains(m.Rows, key.Row))
 			if covered != (i <= scope) {
 				t.Errorf("scope %d covers address %d: %t", scope, i, covered)
 			}

@@ -92,7 +92,8 @@ func TestEachMomentComesFromTheNewestQueuedAnswer(t *testing.T) {
 		var truth [span][]item // nil where nothing can be served
 		for _, call := range rng.Perm(8) {
 			from, to := pick()
-			c, outdates := &cell.Change{Stamp: cell.Stamp(q.now) - cell.Stamp(call), At: q.now - cell.Time(rng.IntN(99))}, rng.IntN(8) == 0
+			c := &cell.Change{Stamp: cell.Stamp(q.now) - cell.Stamp(call), At: q.now - cell.Time(rng.IntN(99))}
+			outdates := rng.IntN(8) == 0
 			var items []item
 			for d := from; d < to; d++ {
 				today := []item{{day(d), call}}[:rng.IntN(2)]
@@ -148,6 +149,17 @@ func TestARangeAfterItsAnswerIsAMiss(t *testing.T) {
 	}
 	if got, ok := q.load(days(0, 15)); !ok || len(got.Items) != 1 || got.Reach.Time().Sub(day(1)) > time.Second {
 		t.Errorf("got %+v, %t; want the answer through day 1", got, ok)
+	}
+}
+
+func TestAScheduleIsServedOnlyWhileItIsStillToCome(t *testing.T) {
+	q := newQueueOnly(t, day(1))
+	q.save(t, days(0, 31), q.change(), item{At: day(12)})
+	for today, want := range map[int]bool{5: true, 10: true, 11: false, 20: false} {
+		q.now = cell.TimeOf(day(today))
+		if got, ok := q.load(days(10, 15)); ok != want {
+			t.Errorf("on day %d: got %+v, %t", today, got, ok)
+		}
 	}
 }
 

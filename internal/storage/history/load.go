@@ -17,7 +17,7 @@ type Answer[T any] struct {
 	Items []T
 	At    cell.Time // when the backend gave the oldest part
 	// Reach is the range's end, or less if the answers do not run that far or were
-	// given before it: what happened since is missing. It is after the range's start.
+	// given before it: what happened since is missing.
 	Reach Instant
 }
 
@@ -135,7 +135,9 @@ func (x *Index[T]) assemble(spans []Span[T], r Range) (l lookup[T]) {
 	if known.before(l.Reach) {
 		l.Reach = known
 	}
-	// "This month", fetched on its first day, says nothing of the tenth.
-	l.found = r.From.before(l.Reach)
+	// "This month", fetched on its first day, says nothing of the tenth once that
+	// has come. Items that are still to come are a schedule, which it does speak of.
+	upcoming := len(l.Items) > 0 && !r.From.before(At(now.Std().Add(-present)))
+	l.found = r.From.before(l.Reach) || upcoming
 	return l
 }

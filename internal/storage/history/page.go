@@ -13,7 +13,8 @@ type Page[T any] struct {
 	Items []T
 }
 
-var errBadPage = errors.New("the items of a page do not match its ranges; has the func that gives an item's time changed, or is that field not stored exactly?")
+var errBadPage = errors.New("the items of a page do not match its ranges; " +
+	"has the func that gives an item's time changed, or is that field not stored exactly?")
 
 // spanFields is how many numbers describe a span.
 const spanFields = 10

@@ -90,7 +90,8 @@ func readFormat(ctx context.Context, s store.Store) (recorded bool, err error) {
 	}
 	for _, e := range entries {
 		if !slices.Equal(e.Row, formatRow()) {
-			return false, fmt.Errorf("%w: it has format %q, and this release reads %d; upgrade the library", ErrNewerFormat, e.Cell, format)
+			return false, fmt.Errorf("%w: it has format %q, and this release reads %d; upgrade the library",
+				ErrNewerFormat, e.Cell, format)
 		}
 	}
 	return len(entries) > 0, nil

@@ -31,7 +31,9 @@ const unlockTimeout = 5 * time.Second
 //
 // With noDDL, methods that need a step are refused with [ErrNeedsDDL]. If even
 // the catalogue is missing, all are, and Run returns that error too.
-func Run(ctx context.Context, s store.Store, methods []codec.Method, noDDL bool, done func(i int, b *codec.Binding, err error)) error {
+func Run(
+	ctx context.Context, s store.Store, methods []codec.Method, noDDL bool, done func(i int, b *codec.Binding, err error),
+) error {
 	r := &run{store: s, methods: methods, done: done, settled: make([]bool, len(methods))}
 	state, err := read(ctx, s, methods)
 	if err != nil {

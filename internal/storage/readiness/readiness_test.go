@@ -11,8 +11,11 @@ import (
 	"github.com/lastgood/lastgood/internal/storage/readiness"
 )
 
+// A keyAt returns the parts of the key of a call, from its time since the first.
+type keyAt func(since time.Duration) map[string]string
+
 // report sends calls to a sampler. A call is a hit if its key came before, or if the cache is warm.
-func report(perSecond int, length time.Duration, warm bool, key func(since time.Duration) map[string]string) readiness.Report {
+func report(perSecond int, length time.Duration, warm bool, key keyAt) readiness.Report {
 	start := cell.TimeOf(time.Now())
 	s, stored := readiness.NewSampler(start), map[[2]string]cell.Time{}
 	s.ShareBudget(256, 1)
