@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/store"
 	"github.com/lastgood/lastgood/store/storeutil"
 )

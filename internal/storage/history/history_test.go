@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lastgood/lastgood/codec"
+	"github.com/lastgood/lastgood/internal/codec"
 	"github.com/lastgood/lastgood/internal/storage/cell"
 	"github.com/lastgood/lastgood/store"
 )
