@@ -41,7 +41,7 @@ func (t *Table) QueueDeleteUser(user string) error {
 	if !t.PerUser {
 		return ErrNotPerUser
 	}
-	t.queueDeletes(t.partitionsOf(user), cell.ScopeUserPartition)
+	t.queueDeletes(t.partitionsOf(user), cell.ScopeUserPartition, false)
 	return nil
 }
 
@@ -50,9 +50,9 @@ func (t *Table) partitionsOf(user string) []Address {
 }
 
 // queueDeletes deletes what has been called for so far, and returns the stamp.
-func (t *Table) queueDeletes(addresses []Address, scope cell.Scope) Stamp {
+func (t *Table) queueDeletes(addresses []Address, scope cell.Scope, awaited bool) Stamp {
 	now := t.Now()
-	c := Change{Stamp: t.storage.StampAll(addresses, now), Now: now}
+	c := Change{Stamp: t.storage.StampAll(addresses, now), Now: now, Awaited: awaited}
 	for i := range addresses {
 		t.delete(&addresses[i], scope, &c)
 	}
@@ -81,7 +81,7 @@ func (t *Table) DeleteUserDurably(ctx context.Context, user string) error {
 func (t *Table) deleteDurably(ctx context.Context, addresses []Address, scope cell.Scope) error {
 	s := t.storage
 	return s.WhileOpen(ctx, func(ctx context.Context) error {
-		stamp := t.queueDeletes(addresses, scope)
+		stamp := t.queueDeletes(addresses, scope, true)
 		// The table must exist first, or another instance's queued put could follow.
 		if err := t.migration.Await(ctx); err != nil {
 			return err

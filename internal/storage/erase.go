@@ -22,7 +22,7 @@ func (s *Storage) EraseUser(ctx context.Context, user string) error {
 			e.Users[fingerprint] = h.User(nil, user)
 		}
 		// This hides the user here at once, and goes on trying if the rest fails.
-		c := Change{Stamp: e.Stamp, Now: s.Now()}
+		c := Change{Stamp: e.Stamp, Now: s.Now(), Awaited: true}
 		for _, t := range s.Tables() {
 			if !t.PerUser {
 				continue

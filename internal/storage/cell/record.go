@@ -29,6 +29,8 @@ type Change struct {
 	// Bulk marks a warm-up, which has waited for room: it is never dropped, and
 	// does not push live traffic out of the LRU tier.
 	Bulk bool
+	// Awaited marks a delete that its caller also writes, and hears if that fails.
+	Awaited bool
 }
 
 // Page is one stored row of a resource in a table of pages.

@@ -33,8 +33,10 @@ func (t *Table) Delete(a *cell.Address, scope cell.Scope, c *cell.Change) {
 	s := t.lock(a)
 	switch {
 	case st.phase.Load() == closed:
-		st.lostDelete.Store(true)
-		lost = ErrClosed
+		if !c.Awaited {
+			st.lostDelete.Store(true)
+			lost = ErrClosed
+		}
 	case s.widened > c.Now.Add(-stayWide) && t.deletes.held.Load() > st.deletes.limit/2:
 		s.queueShardDelete(c.Stamp)
 		lost = ErrWideDelete
