@@ -139,6 +139,9 @@ var impureFunction = regexp.MustCompile(`^(` +
 // security who is asking, such as set_tenant.
 var contextFunction = regexp.MustCompile(`^(sp_)?set.*(context|session|tenant|user|role|org|schema|path)`)
 
+// otherSetWord matches the names of tables and functions that only begin with "set".
+var otherSetWord = regexp.MustCompile(`^(sp_)?set(ting|tl)`)
+
 // notCalls are keywords that are often followed by a parenthesis.
 var notCalls = wordSet("and as exists from in join not on or select using values where")
 
@@ -150,7 +153,7 @@ func (c *command) addCall(name string) {
 	if name == "set_config" && c.setConfigDepth == 0 {
 		c.setConfigDepth = c.depth
 	}
-	if contextFunction.MatchString(name) {
+	if contextFunction.MatchString(name) && !otherSetWord.MatchString(name) {
 		c.writes, c.setsContext = true, true
 	}
 	c.writes = c.writes || impureFunction.MatchString(name)

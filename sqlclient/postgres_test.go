@@ -56,6 +56,14 @@ func TestPostgres(t *testing.T) {
 		f.want("hers his stored", f, notes)
 	})
 
+	run("a reset under another name is in the key", func(_ *testing.T, f *fixture) {
+		alice := f.conn("SET ROLE alice")
+		f.want("hers", alice, notes)
+		f.want("hers his", f.conn("SET ROLE alice", "RESET SESSION AUTHORIZATION"), notes)
+		server.Stop()
+		f.want("hers stored", alice, notes)
+	})
+
 	run("pgx's own arguments and connection", func(t *testing.T, f *fixture) {
 		const byList, byName = "SELECT note FROM notes WHERE owner = ANY($1)", "SELECT note FROM notes WHERE owner = @owner"
 		f.want("his", f, byList, pgx.QueryExecModeExec, []string{"bob"})

@@ -17,6 +17,9 @@ const (
 	maxHeldBytes = 64 << 20
 	// checkBytes is how much is recorded between looks at those two limits.
 	checkBytes = 4 << 10
+	// checkRows is how many small rows are read between looks at the clock, once
+	// that many have come.
+	checkRows = 16
 	// minValueBytes is the least that a value counts for, since even a NULL that is
 	// held back takes memory.
 	minValueBytes = 4
@@ -145,7 +148,7 @@ func (r *recorder) nextSet() error {
 func (r *recorder) hold(held []driver.Value) ([]driver.Value, error) {
 	var blobs arena
 	var began time.Time
-	var checked int
+	var checked, count int
 	for r.recording && !r.complete {
 		width := len(r.current().columns.list)
 		held = slices.Grow(held, width)
@@ -170,9 +173,10 @@ func (r *recorder) hold(held []driver.Value) ([]driver.Value, error) {
 				row[i] = copyTo(&blobs, b)
 			}
 		}
+		count++
 		if began.IsZero() {
 			began, checked = time.Now(), r.reserved
-		} else if checked != r.reserved {
+		} else if checked != r.reserved || count < checkRows || count%checkRows == 0 {
 			checked = r.reserved
 			if time.Since(began) > maxHoldTime {
 				break

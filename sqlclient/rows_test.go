@@ -108,6 +108,20 @@ func TestASlowResultIsPassedOnAndSavedIfItIsReadWhole(t *testing.T) {
 	})
 }
 
+func TestATrickleOfSmallRowsIsPassedOn(t *testing.T) {
+	onFake(t, nil, func(t *testing.T, f *fixture, db *fakeDB) {
+		db.answer(slices.Repeat([]driver.Value{"x"}, 1000)...)
+		for delay, limit := range map[time.Duration]time.Duration{time.Second: 3 * time.Second, time.Second / 50: 2 * time.Second} {
+			db.rowDelay = delay
+			began := time.Now()
+			err := f.QueryRowContext(f.ctx, "SELECT 1").Scan(new(string))
+			if waited := time.Since(began); err != nil || waited > limit {
+				t.Errorf("with a row every %v, the first took %v: %v", delay, waited, err)
+			}
+		}
+	})
+}
+
 func TestHeldResultsAreBounded(t *testing.T) {
 	onFake(t, nil, func(t *testing.T, f *fixture, db *fakeDB) {
 		db.answer(strings.Repeat("x", 4_000_000))

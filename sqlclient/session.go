@@ -27,8 +27,9 @@ type session struct {
 }
 
 type setting struct {
-	name string
-	key  []byte // the command and its arguments
+	name    string
+	key     []byte // the command and its arguments
+	isReset bool
 	// inherited says that an earlier user of the connection set it. The driver's
 	// reset may have undone it since, so it must not pass for one that is in force.
 	inherited bool
@@ -102,7 +103,10 @@ func (s *session) change(next step, args []driver.NamedValue) {
 		return
 	}
 	s.settings = slices.DeleteFunc(s.settings, func(old setting) bool { return old.name == next.name })
-	if next.action == reset {
+	// A reset stays in the key beside other settings, since it may have undone one
+	// that goes by another name, as RESET SESSION AUTHORIZATION undoes SET ROLE.
+	if next.action == reset && !slices.ContainsFunc(s.settings, func(old setting) bool { return !old.isReset }) {
+		s.settings = nil
 		return
 	}
 	key, err := appendResource(nil, next.text, args)
@@ -110,7 +114,7 @@ func (s *session) change(next step, args []driver.NamedValue) {
 		s.hidden = true
 		return
 	}
-	s.settings = append(s.settings, setting{name: next.name, key: key})
+	s.settings = append(s.settings, setting{name: next.name, key: key, isReset: next.action == reset})
 }
 
 // appendKey appends the variant of a query in this session, which is never empty.

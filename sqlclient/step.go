@@ -60,7 +60,7 @@ func (c *command) step(f family) step {
 	case c.startsWith("reset", "all"):
 		return step{set, "all", c.text} // it leaves the role as it is, so the session is not as new
 	case verb == "reset":
-		return step{action: reset, name: c.settingName()}
+		return step{reset, c.settingName(), c.text}
 	case c.startsWith("discard", "all"):
 		return step{action: discardAll}
 	case plainVerbs[verb], readVerbs[verb] && !c.calls:
