@@ -28,10 +28,14 @@ func (c *call) askCredentials() (metadata.MD, error) {
 	return metadata.New(values), err
 }
 
-// authority returns the server's name, unless a dial option or a resolver overrides it.
+// authority returns the server's name, unless a resolver overrides it. Behind a
+// proxy it may name the tenant, as HTTP's Host does.
 func (c *call) authority() string {
 	if c.options.authority != "" || c.cc == nil {
 		return c.options.authority
+	}
+	if authorityField != nil {
+		return reflect.ValueOf(c.cc).Elem().FieldByIndex(authorityField).String()
 	}
 	u, err := url.Parse(c.cc.CanonicalTarget())
 	if err != nil {
@@ -40,12 +44,18 @@ func (c *call) authority() string {
 	return strings.TrimPrefix(u.Path, "/")
 }
 
-// dialCredentialsField is where a ClientConn keeps the list from
-// grpc.WithPerRPCCredentials. gRPC has no accessor for it. It is nil if a release
-// of gRPC has moved the field, which leaves the check of each call.
-var dialCredentialsField = func() (index []int) {
+// These are where a ClientConn keeps its authority, and the list from
+// grpc.WithPerRPCCredentials. gRPC has no accessor for them.
+var (
+	authorityField       = connField[string]("authority")
+	dialCredentialsField = connField[[]credentials.PerRPCCredentials]("dopts", "copts", "PerRPCCredentials")
+)
+
+// connField returns the index of a field of ClientConn. It is nil if a release of
+// gRPC has moved the field.
+func connField[T any](path ...string) (index []int) {
 	t := reflect.TypeFor[grpc.ClientConn]()
-	for _, name := range []string{"dopts", "copts", "PerRPCCredentials"} {
+	for _, name := range path {
 		if t.Kind() != reflect.Struct {
 			return nil
 		}
@@ -55,11 +65,11 @@ var dialCredentialsField = func() (index []int) {
 		}
 		t, index = field.Type, append(index, field.Index...)
 	}
-	if t != reflect.TypeFor[[]credentials.PerRPCCredentials]() {
+	if t != reflect.TypeFor[T]() {
 		return nil
 	}
 	return index
-}()
+}
 
 // dialCredentials returns a slice whose elements can be compared, but not called.
 func dialCredentials(cc *grpc.ClientConn) (list reflect.Value, ok bool) {

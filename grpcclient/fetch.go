@@ -6,6 +6,8 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lastgood/lastgood/middleware"
@@ -32,6 +34,12 @@ func (c *call) Fetch(ctx context.Context, attempt *middleware.Attempt[storedRepl
 	final := isFinal(c.invoker)
 	f.context = fetchContext{ctx, &f.probe}
 	answer := f.judge(c.invoker(&f.context, c.method, c.request, c.reply, c.cc, f.options(final)...))
+	if answer.Outcome == middleware.OutcomeUnknown && status.Code(answer.Err) == codes.Unauthenticated && c.isAnonymous() {
+		// What was public no longer is. Anyone can ask without a credential, so others keep their replies.
+		if entry := attempt.Entry(); entry != nil {
+			entry.Remove()
+		}
+	}
 	if answer.Outcome != middleware.OutcomeGood || attempt.Off() {
 		return answer
 	}

@@ -21,7 +21,7 @@ const (
 	// maxRequestBytes leaves room in a key for the metadata.
 	maxRequestBytes = codec.MaxKeyBytes / 2
 	// variantRoom is the capacity after a resource, which holds most variants.
-	variantRoom = 64
+	variantRoom = 128
 )
 
 var errRequestTooLarge = errors.New("the request is over 512 KiB")
@@ -52,7 +52,7 @@ func (c *call) appendVariant(dst []byte, hasDialCredentials bool) []byte {
 	if c.options.credentials != nil {
 		flags |= 2
 	}
-	dst = appendPart(appendPart(append(dst, flags), c.options.authority), c.options.subtype)
+	dst = appendPart(appendPart(append(dst, flags), c.authority()), c.options.subtype)
 	dst = append(appendMetadata(dst, c.outgoing, c.ic.rules), 0)
 	return appendMetadata(dst, c.fromCredentials, c.ic.rules)
 }
@@ -97,6 +97,17 @@ func (c *call) credential() (value string) {
 		}
 	}
 	return value
+}
+
+// isAnonymous reports whether nothing about the call says who is asking.
+func (c *call) isAnonymous() bool {
+	for name := range c.outgoing {
+		if c.ic.rules.Of(name).Credential {
+			return false
+		}
+	}
+	_, hasDialCredentials := dialCredentials(c.cc)
+	return !c.ic.adapter.PerUser() && c.options.credentials == nil && !hasDialCredentials
 }
 
 // hasUnkeyedBaggage reports whether the context's baggage would matter, were it

@@ -324,3 +324,28 @@ func TestAnInnerInterceptorThatRetriesStillFallsBack(t *testing.T) {
 		f.want("a stored")
 	})
 }
+
+func TestUnauthenticatedDeletesWhatWasPublic(t *testing.T) {
+	inBubble(t, shared, defaults, func(_ *testing.T, f *fixture) {
+		f.as("alice", "authorization", "hers").want("a")
+		f.as("").want("a")
+		f.fail(codes.Unauthenticated)
+		f.want("Unauthenticated")
+		f.fail(codes.Unavailable)
+		f.want("Unavailable")
+		f.as("alice", "authorization", "hers").want("a stored")
+	})
+}
+
+func TestTheConnectionsAuthorityIsInTheKey(t *testing.T) {
+	inBubble(t, shared, defaults, func(_ *testing.T, f *fixture) {
+		f.echo(":authority")
+		a, b := f.dial(target, grpc.WithAuthority("a.bank.test")), f.dial(target, grpc.WithAuthority("b.bank.test"))
+		f.conn = a
+		f.want("a.bank.test")
+		f.fail(codes.Unavailable)
+		f.want("a.bank.test stored")
+		f.conn = b
+		f.want("Unavailable")
+	})
+}
