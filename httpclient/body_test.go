@@ -228,7 +228,7 @@ func TestBodyEndedByCloseNeedsAVoucher(t *testing.T) {
 	for name, c := range map[string]struct{ header, wire, live, stored string }{
 		"text":       {"Content-Type: text/plain", "maybe cut", "maybe cut", "older"},
 		"whole JSON": {"Content-Type: application/json", `{"a":1}`, `{"a":1}`, `{"a":1}`},
-		"cut JSON":   {"Content-Type: application/json", `{"a":1`, `{"a":1`, "older"},
+		"cut JSON":   {"Content-Type: application/json", `{"a":1`, "older", "older"},
 		"a number":   {"Content-Type: application/json", `12`, `12`, "older"},
 		"gzip":       {"Content-Encoding: gzip", zipped.String(), "zipped", "zipped"},
 	} {
@@ -236,7 +236,9 @@ func TestBodyEndedByCloseNeedsAVoucher(t *testing.T) {
 			f := newFixture(t, setup{})
 			f.save("older")
 			f.handle(raw("HTTP/1.0 200 OK\r\n" + c.header + "\r\n\r\n" + c.wire))
-			f.wantLive(c.live)
+			if r := f.do(); r.body != c.live {
+				t.Errorf("got %q, %v; want %q", r.body, r.err, c.live)
+			}
 			f.down()
 			f.wantStored(c.stored)
 		})

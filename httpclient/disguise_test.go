@@ -92,6 +92,33 @@ func TestPlainTextWhereJSONWasIsAFalseSuccess(t *testing.T) {
 	})
 }
 
+func TestFalseSuccessOfOtherTypes(t *testing.T) {
+	const xml, bytes, account = "application/xml", "application/octet-stream", "<account/>"
+	for name, c := range map[string]struct {
+		wasType, was, nowType, now string
+		restart                    bool
+	}{
+		"nginx's default type": {jsonType, balance, bytes, "Back soon", false},
+		"a page as bytes":      {jsonType, balance, bytes, page, true},
+		"a bucket's listing":   {jsonType, balance, xml, "<ListBucketResult/>", false},
+		"empty XML":            {xml, account, xml, "", true},
+		"empty JSON":           {"text/plain", balance, jsonType, "", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBothTiers(t, setup{}, func(_ *testing.T, f *fixture) {
+				f.answer(200, c.was, "Content-Type", c.wasType)
+				if f.wantLive(c.was); c.restart {
+					f = f.restart()
+				}
+				f.answer(200, c.now, "Content-Type", c.nowType)
+				f.wantStored(c.was)
+				f.answer(200, `{"new":1}`, "Content-Type", bytes)
+				f.wantLive(`{"new":1}`)
+			})
+		})
+	}
+}
+
 func TestOneUsersPageDoesNotVouchForAnothers(t *testing.T) {
 	inBothTiers(t, setup{perUser: true}, func(_ *testing.T, f *fixture) {
 		f.saveJSON(1, user("ann"))

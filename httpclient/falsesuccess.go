@@ -84,8 +84,11 @@ const (
 // suspect judges a good response of form f. The body is nil if it is not in memory.
 func (c *call) suspect(f form, body []byte) suspicion {
 	route := c.t.routes.of(&c.asked)
-	// Go's servers type JSON as plain text unless they are told otherwise.
-	if !f.cannotReplace(formJSON) || f == formText && (body == nil || bracketed(body)) {
+	// Go's servers type JSON as plain text unless they are told otherwise, and nginx as bytes.
+	mayBeJSON := (f == formText || f == formData) && (body == nil || bracketed(body))
+	// A download must not cost a store read without a sign that it has taken JSON's place.
+	download := f == formData && c.lastForm != formJSON && !route.failing()
+	if !f.cannotReplace(formJSON) || mayBeJSON || download {
 		route.noteForm(f)
 		return believed
 	}

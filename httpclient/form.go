@@ -15,7 +15,7 @@ type form uint8
 const (
 	formUnknown form = iota
 	formJSON
-	formCutJSON // typed as JSON, but empty, unfinished or markup
+	formCutJSON // typed as JSON, but empty, unfinished or markup; or typed as XML, but empty
 	formNotJSON // typed as JSON, but something else, as when a prefix guards it against scripts
 	formHTML
 	formText // plain, or with no type
@@ -27,11 +27,9 @@ const (
 func (f form) cannotReplace(before form) bool {
 	switch before {
 	case formJSON:
-		return f == formHTML || f == formCutJSON || f == formNotJSON || f == formText
-	case formNotJSON:
+		return f == formHTML || f == formCutJSON || f == formNotJSON || f == formText || f == formData
+	case formNotJSON, formText, formData:
 		return f == formHTML || f == formCutJSON
-	case formText, formData:
-		return f == formHTML
 	}
 	return false
 }
@@ -70,8 +68,13 @@ func formOf(status int, h http.Header, body []byte) form {
 		return formNone
 	}
 	declared := declaredForm(h)
-	if declared == formText && startsAsHTML(body) {
+	switch {
+	case declared == formText && startsAsHTML(body):
 		return formHTML
+	case declared == formData && startsAsHTML(body) && typeEndsIn(h, "/octet-stream"): // nginx's default type
+		return formHTML
+	case declared == formData && body != nil && len(body) == 0 && typeEndsIn(h, "xml"):
+		return formCutJSON
 	}
 	if declared != formJSON || body == nil || len(body) > 0 && isEncoded(h) {
 		return declared
@@ -86,6 +89,10 @@ func formOf(status int, h http.Header, body []byte) form {
 		return formCutJSON
 	}
 	return formNotJSON
+}
+
+func typeEndsIn(h http.Header, suffix string) bool {
+	return strings.HasSuffix(mediaType(first(h, "Content-Type")), suffix)
 }
 
 func startsAsHTML(body []byte) bool {

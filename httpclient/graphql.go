@@ -55,15 +55,11 @@ func kindOfBody(mediaType string, body []byte) graphQLKind {
 	case !bracketed(body) && mediaType == "application/x-www-form-urlencoded":
 		return kindOfForm(string(body))
 	}
-	type operation struct {
-		Query, OperationName string
-		Extensions           struct{ PersistedQuery json.RawMessage }
-	}
 	operations := decodeOneOrMany[operation](body)
 	queries := 0
 	for _, op := range operations {
 		kind := kindOfDocument(op.Query, op.OperationName)
-		if kind == graphQLOther || kind == notGraphQL && op.Extensions.PersistedQuery != nil {
+		if kind == graphQLOther || kind == notGraphQL && op.isPersisted() {
 			return graphQLOther
 		}
 		if kind == graphQLQuery {
@@ -77,6 +73,19 @@ func kindOfBody(mediaType string, body []byte) graphQLKind {
 		return graphQLQuery
 	}
 	return graphQLOther
+}
+
+// An operation is a GraphQL request in JSON.
+type operation struct {
+	Query, OperationName      string
+	DocumentID, ID, Variables json.RawMessage
+	Extensions                struct{ PersistedQuery json.RawMessage }
+}
+
+// isPersisted reports whether an operation with no document names one that the server has.
+func (op *operation) isPersisted() bool {
+	return op.Extensions.PersistedQuery != nil || op.DocumentID != nil || op.OperationName != "" ||
+		op.ID != nil && op.Variables != nil
 }
 
 // decodeOneOrMany reads a JSON object, or a batch of them. A field of the wrong type is left empty.

@@ -36,15 +36,18 @@ const (
 var graphQLCodes = [...]*regexp.Regexp{
 	errorOutage:          regexp.MustCompile(`^5\d\d$|internal|unavailable|timeout|timedout|deadline|downstream|unexpected`),
 	errorThrottled:       regexp.MustCompile(`^429$|throttl|ratelimit|toomany|exhausted`),
-	errorRejected:        regexp.MustCompile(`^4(00|22)$|valid|parse|syntax|baduser|badrequest|persistedquery`),
-	errorUnauthenticated: regexp.MustCompile(`^401$|unauthenticated|invalidjwt`),
-	errorGone:            regexp.MustCompile(`^(40[34]$|forbidden|(resource|entity|record)?notfound)|denied|unauthori[sz]ed|permission`),
+	errorRejected:        regexp.MustCompile(`^4(00|22)$|valid|parse|syntax|baduser|badrequest`),
+	errorUnauthenticated: regexp.MustCompile(`^401$|(un|not)authenticated|invalidjwt`),
+	errorGone:            regexp.MustCompile(`^40[34]$|forbidden|notfound|denied|(un|not)authori[sz]ed|permission`),
 }
 
 var codeSeparators = strings.NewReplacer("_", "", "-", "", " ", "")
 
 func kindOfCode(code string) graphQLErrorKind {
 	code = codeSeparators.Replace(strings.ToLower(code))
+	if strings.Contains(code, "persisted") { // it is the document that was not found
+		return errorRejected
+	}
 	for kind := errorGone; kind > errorUnknown; kind-- {
 		if graphQLCodes[kind].MatchString(code) {
 			return kind

@@ -21,8 +21,10 @@ import (
 func TestEndToEndHeadersAreReplayed(t *testing.T) {
 	replayed := strings.Fields(`X-Next-Page X-Next-Page-Token X-Ms-Continuation-Token Access-Control-Allow-Origin
 		Access-Control-Allow-Credentials X-Amz-Meta-Session X-Amz-Version-Id X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id
-		X-Author Surrogate-Key Strict-Transport-Security Accept-Ranges X-Anything X-Forced-Token`)
+		X-Author Surrogate-Key Strict-Transport-Security Accept-Ranges X-Anything X-Forced-Token
+		X-Last-Evaluated-Key X-Resume-Token X-Nextpagetoken X-Total-Tokens`)
 	dropped := strings.Fields(`Set-Cookie Authorization Www-Authenticate Authentication-Info X-Auth-Token X-Csrf-Token
+		X-Preview-Token X-Pagerduty-Token X-Nextcloud-Token X-Page-Access-Token X-Next-Refresh-Token
 		X-Api-Key X-Session-Id X-Next-Auth-Token X-Refreshtoken X-Subscription-Key Date Keep-Alive Alt-Svc Via X-Request-Id
 		X-Amzn-Requestid X-Github-Request-Id Traceparent Server-Timing X-Ratelimit-Remaining Retry-After Cf-Ray X-Hop`)
 	inBothTiers(t, setup{opts: httpclient.Options{SaveHeaders: []string{"x-forced-token"}}}, func(t *testing.T, f *fixture) {

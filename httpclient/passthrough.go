@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/lastgood/lastgood/middleware"
@@ -89,16 +90,20 @@ func (t *Transport) passOther(req *http.Request, reason string) (*http.Response,
 	t.engine.PassThrough(reason)
 	// An inner transport may change the request.
 	target := request{method: req.Method, host: req.Host, url: *req.URL}
+	fromAWSSDK := req.Header["Amz-Sdk-Invocation-Id"] != nil
 	resp, err := t.next.RoundTrip(req)
 	if err != nil || resp == nil || !t.changed(&target, resp) {
 		return resp, err
 	}
-	t.invalidate(req, t.keyer.appendResource(nil, http.MethodGet, target.host, &target.url, nil))
-	if strings.Contains(target.url.RawQuery, "x-id=") {
-		// The AWS SDK names its operation in the query, so S3 reads an object at another URL than it writes it.
-		object := target.url
-		object.RawQuery = "x-id=GetObject"
-		t.invalidate(req, t.keyer.appendResource(nil, http.MethodGet, target.host, &object, nil))
+	// A write's query often says how to write, as ?force=true does, and not what.
+	queries := slices.Compact([]string{target.url.RawQuery, ""})
+	if fromAWSSDK || strings.Contains(target.url.RawQuery, "x-id=") {
+		queries = append(queries, "x-id=GetObject") // it names its operation in the query
+	}
+	for _, query := range queries {
+		read := target.url
+		read.RawQuery = query
+		t.invalidate(req, t.keyer.appendResource(nil, http.MethodGet, target.host, &read, nil))
 	}
 	for _, name := range [...]string{"Location", "Content-Location"} {
 		reference := first(resp.Header, name)

@@ -147,6 +147,7 @@ func TestSuccessfulUnsafeRequestInvalidates(t *testing.T) {
 		invalidates bool
 	}{
 		"POST":           {200, nil, []edit{send("POST", "freeze")}, true},
+		"with a query":   {204, nil, []edit{send("DELETE", ""), path("/item?force=true")}, true},
 		"own method":     {204, nil, []edit{send("FREEZE", "")}, true},
 		"Location":       {201, []string{"Location", "/item"}, []edit{send("POST", ""), path("/items")}, true},
 		"its own origin": {200, []string{"Content-Location", "http://backend.test/item"}, []edit{send("PUT", ""), path("/a")}, true},
@@ -172,6 +173,27 @@ func TestSuccessfulUnsafeRequestInvalidates(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEndOfAMultipartUploadDropsTheObject(t *testing.T) {
+	inBothTiers(t, setup{}, func(_ *testing.T, f *fixture) {
+		object := path("/item?x-id=GetObject")
+		f.save("old", object)
+		f.save("done", send("POST", "parts"), path("/item?uploadId=1"), header("Amz-Sdk-Invocation-Id", "1"))
+		f.wantMiss(object)
+	})
+}
+
+func TestForgetUserDropsEveryURLOfOneUser(t *testing.T) {
+	inBothTiers(t, setup{perUser: true}, func(t *testing.T, f *fixture) {
+		f.save("hers", user("ann"))
+		f.save("hers", user("ann"), path("/other"))
+		f.save("his", user("bob"))
+		testrig.Check(t, f.transport.ForgetUser(f.request(user("ann")).Context()))
+		f.wantMiss(user("ann"))
+		f.wantMiss(user("ann"), path("/other"))
+		f.wantStored("his", user("bob"))
+	})
 }
 
 func TestRequestsThatPassThroughAreCounted(t *testing.T) {

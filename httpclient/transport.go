@@ -2,6 +2,7 @@ package httpclient
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -164,6 +165,10 @@ func (t *Transport) Forget(req *http.Request) error {
 	}
 	return t.engine.Forget(req.Context(), allVariants(t.keyer.appendResource(nil, http.MethodGet, req.Host, req.URL, nil)))
 }
+
+// ForgetUser deletes all the stored answers of the user in ctx, as after a write that outdates other URLs than its own.
+// The scope must be PerUser.
+func (t *Transport) ForgetUser(ctx context.Context) error { return t.method.ForgetUser(ctx) }
 
 // Breaker returns the breaker of a host, spelled as in [net/url.URL.Host].
 func (t *Transport) Breaker(host string) *breaker.Breaker { return t.hosts.get(host).breaker }

@@ -50,6 +50,11 @@ func describes(status int, h http.Header, asked *request, stored http.Header) (s
 	if status == http.StatusOK && (declaredForm(h) != declaredForm(stored) || first(h, "Content-Length") == "0") {
 		return false, false // it may be a false success
 	}
+	length := first(h, "Content-Length")
+	if status == http.StatusOK && length != "" && length != first(stored, "Content-Length") &&
+		isEncoded(h) == isEncoded(stored) {
+		return false, true // Last-Modified does not show a second change within its second
+	}
 	etag, storedEtag := first(h, "Etag"), first(stored, "Etag")
 	if etag != "" && storedEtag != "" {
 		return sameEtag(etag, storedEtag), true
@@ -67,8 +72,7 @@ func describes(status int, h http.Header, asked *request, stored http.Header) (s
 		same = len(offered) == 0 && slices.Equal(asked.header("If-Modified-Since"), []string{storedModified})
 		return same, same
 	}
-	length := first(h, "Content-Length")
-	return false, length != "" && length != first(stored, "Content-Length") && isEncoded(h) == isEncoded(stored)
+	return false, false
 }
 
 // sameEtag is the weak comparison of RFC 9110. Proxies weaken the tag of a body that they compress.

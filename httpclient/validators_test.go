@@ -47,19 +47,20 @@ func TestResponseWithNoBodyIsComparedWithTheStoredOne(t *testing.T) {
 		header []string
 		want   string
 	}{
-		"its tag":          {header("If-None-Match", `"1"`), 304, nil, renewed},
-		"another tag":      {header("If-None-Match", `"2"`), 304, []string{"ETag", `"2"`}, deleted},
-		"another, unnamed": {header("If-None-Match", `"2"`), 304, nil, deleted},
-		"one of two":       {header("If-None-Match", `"1", "2"`), 304, nil, kept},
-		"its date":         {header("If-Modified-Since", monday), 304, nil, renewed},
-		"another date":     {header("If-Modified-Since", tuesday), 304, []string{"Last-Modified", tuesday}, deleted},
-		"a later date":     {header("If-Modified-Since", tuesday), 304, nil, kept},
-		"now no-store":     {header("If-None-Match", `"1"`), 304, []string{"Cache-Control", "no-store"}, deleted},
-		"HEAD, same":       {head, 200, []string{"Content-Type", text, "ETag", `"1"`}, renewed},
-		"HEAD, changed":    {head, 200, []string{"Content-Type", text, "ETag", `"2"`}, deleted},
-		"HEAD, longer":     {head, 200, []string{"Content-Type", text, "Content-Length", "9"}, deleted},
-		"HEAD, bare":       {head, 200, []string{"Content-Type", text}, kept},
-		"HEAD of a page":   {head, 200, []string{"Content-Type", "text/html", "ETag", `"2"`}, kept},
+		"its tag":           {header("If-None-Match", `"1"`), 304, nil, renewed},
+		"another tag":       {header("If-None-Match", `"2"`), 304, []string{"ETag", `"2"`}, deleted},
+		"another, unnamed":  {header("If-None-Match", `"2"`), 304, nil, deleted},
+		"one of two":        {header("If-None-Match", `"1", "2"`), 304, nil, kept},
+		"its date":          {header("If-Modified-Since", monday), 304, nil, renewed},
+		"another date":      {header("If-Modified-Since", tuesday), 304, []string{"Last-Modified", tuesday}, deleted},
+		"a later date":      {header("If-Modified-Since", tuesday), 304, nil, kept},
+		"now no-store":      {header("If-None-Match", `"1"`), 304, []string{"Cache-Control", "no-store"}, deleted},
+		"HEAD, same":        {head, 200, []string{"Content-Type", text, "ETag", `"1"`}, renewed},
+		"HEAD, changed":     {head, 200, []string{"Content-Type", text, "ETag", `"2"`}, deleted},
+		"HEAD, longer":      {head, 200, []string{"Content-Type", text, "Content-Length", "9"}, deleted},
+		"HEAD, same second": {head, 200, []string{"Content-Type", text, "Last-Modified", monday, "Content-Length", "9"}, deleted},
+		"HEAD, bare":        {head, 200, []string{"Content-Type", text}, kept},
+		"HEAD of a page":    {head, 200, []string{"Content-Type", "text/html", "ETag", `"2"`}, kept},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBothTiers(t, setup{}, func(t *testing.T, f *fixture) {

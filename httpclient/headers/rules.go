@@ -35,11 +35,15 @@ var unkeyedHeaders = []string{
 // These patterns are matched against a name in lower case.
 var (
 	secretName = regexp.MustCompile(
-		`auth($|[^o]|ori[sz])|secret|passw|session|cookie|[cx]srf|jwt|credential|bearer|(api|access|private).?key`)
+		`auth($|[^o]|ori[sz])|secret|passw|session|cookie|[cx]srf|jwt|credential|bearer|(api|access|private).?key|` +
+			`(api|access|refresh).?token`)
 	// A token or a key is a credential unless it marks a place in a list or labels a request.
-	tokenName     = regexp.MustCompile(`token|(^|[^a-z])key$`)
-	labelName     = regexp.MustCompile(`surrogate|idempotency|cache|partition`)
-	pagingName    = regexp.MustCompile(`page|paging|pagina|next|prev|continu|cursor|marker|total|(^|-)count|has-more`)
+	tokenName  = regexp.MustCompile(`token|(^|[^a-z])key$`)
+	labelName  = regexp.MustCompile(`surrogate|idempotency|cache|partition`)
+	pagingName = regexp.MustCompile(`page|paging|pagina|next|prev|continu|cursor|marker|total|(^|-)count|has-more`)
+	// placeName is stricter than pagingName, since "preview" and "pagerduty" mark no place.
+	placeName = regexp.MustCompile(`(^|[^a-z])(page|next|prev|previous|last|resume|scroll)([^a-z]|page|token|key|$)|` +
+		`paging|pagina|continu|cursor|marker|total|(^|-)count`)
 	signatureName = regexp.MustCompile(`signature|hmac|(^|[^a-z])sig$`)
 
 	// resourceName matches response headers that describe the resource, whatever other words they hold.
@@ -64,7 +68,7 @@ func isCredential(name string) bool {
 
 func holdsSecret(lower string) bool {
 	return secretName.MatchString(lower) ||
-		tokenName.MatchString(lower) && !pagingName.MatchString(lower) && !labelName.MatchString(lower)
+		tokenName.MatchString(lower) && !placeName.MatchString(lower) && !labelName.MatchString(lower)
 }
 
 // A Rule is what an adapter does with the headers of one name.
@@ -108,7 +112,7 @@ func (r *Rules) Of(name string) *Rule {
 		Keyed:      !slices.ContainsFunc(r.unkeyed, isName),
 		Credential: isCredential(lower),
 		Stored:     saved || resourceName.MatchString(lower) || !holdsSecret(lower) && !exchangeName.MatchString(lower),
-		state:      saved || stateName.MatchString(lower) || pagingName.MatchString(lower),
+		state:      saved || stateName.MatchString(lower) || pagingName.MatchString(lower) || placeName.MatchString(lower),
 	}
 	if len(kept) <= maxKnownName {
 		// Behind a proxy, strangers choose the names.
