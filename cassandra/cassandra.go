@@ -70,6 +70,8 @@ func Open(url string, opts *Options) (*Store, error) {
 //
 // Writes are batched with no regard to their replicas. While a node is down, each
 // schema step waits out the session's MaxWaitSchemaAgreement, so keep that short.
+//
+// Set the session's WriteCoalesceWaitTime to 0, as [Open] does.
 func FromSession(session *gocql.Session, keyspace string, opts *Options) (*Store, error) {
 	config := newSettings(opts)
 	config.keyspace = keyspace

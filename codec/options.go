@@ -16,6 +16,9 @@ type Options = codec.Options
 // every field, exactly. Calls that differ only in a field that is left out with [Skip]
 // are given each other's answers. An encoding must give equal bytes for equal values,
 // and different bytes for different ones.
+//
+// Renaming an embedded struct changes the key if it has a shadowed field, or is embedded by pointer and is
+// optional or not the only one.
 type KeyOptions = codec.KeyOptions
 
 // An Override does for any type what a struct tag does for your own.

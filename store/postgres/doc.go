@@ -6,4 +6,9 @@
 // fails calls to the store and nothing else, and the store recovers when it is back.
 //
 // A write is committed to the server's disk before it is acknowledged.
+//
+// Writes go in sorted transactions of 256, and concurrent reads share queries.
+//
+// The tests start their own PostgreSQL and PgBouncer. With LASTGOOD_POSTGRES=postgres://..., those that need
+// no server of their own run on that database, in schemas named lastgood_test_*.
 package postgres

@@ -7,4 +7,7 @@
 //
 // A write is synced to disk before it is acknowledged. Deleted and expired
 // answers are overwritten with zeros in the background.
+//
+// Under [Options.MaxBytes], an answer of over a quarter of the limit is not saved. The write-ahead log comes
+// on top of the limit, and is emptied at a sixteenth of it, or 32 MiB.
 package sqlite

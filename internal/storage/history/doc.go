@@ -7,4 +7,17 @@
 // range, lays the new answer over them and cuts the result again, as coarsely as
 // the number of items allows. So each item is stored once, a long quiet range is
 // one page, and a read costs one slice of rows for each level of the grid.
+//
+// # The stored spans
+//
+// A page's field spans is part of the stored format. It describes sorted, disjoint, half-open ranges with ten
+// varints each. "Previous" is the span before, and all zeros for the first.
+//
+//   - 1: the backend's order (0 unknown, 1 ascending, 2 descending), plus 4 for a hole: a range whose newest
+//     answer cannot be given.
+//   - 2: how many of the items are in the span.
+//   - 3, 4: its start less the previous end, in grid seconds and in nanoseconds.
+//   - 5, 6: its end less its start, in the same way.
+//   - 7, 8: its first stamp less the previous first stamp; its last stamp less its first.
+//   - 9, 10: its first answer's time less its first stamp; its last answer's time less its first.
 package history

@@ -9,4 +9,10 @@
 //   - Some sources cannot list their deletes (deletes.go).
 //   - An erasure must reach the tables that its own store did not have (catalog.go).
 //   - A pass that was cut short goes on where it stopped (checkpoint.go).
+//
+// For each answer that a Cassandra source lacks, a pass writes a row marker there with that answer's stamp,
+// and looks whether a delete hides it. Markers expire in ten minutes.
+//
+// After bringing a purge to a store in use, a pass waits eight seconds, so that no instance serves what the
+// purge withdrew.
 package transfer

@@ -7,4 +7,6 @@
 // twice, on disk if need be: by trace, to join calls to their root operation,
 // and by time, to find outages. The [Report] therefore depends on neither the
 // order of the spans nor their division into files.
+//
+// A record takes 56 bytes, and memory holds 262,144 of them.
 package traces
