@@ -15,8 +15,11 @@ import (
 // as otelhttp does, is returned instead: it can be checked again when the answer is served.
 func (c *call) innerChange(sent *http.Request) (sentBaggage string, skip *middleware.Skip) {
 	k, asked := c.t.keyer, &c.asked
-	if k.perUser || sent == nil || sent.URL == nil {
+	if sent == nil || sent.URL == nil {
 		return "", nil
+	}
+	if k.perUser { // what is added follows from the user, but baggage may pick one of the user's tenants
+		return c.copiedBaggage(sent), nil
 	}
 	// The URL's host is not compared, since balancers change that.
 	switch {
@@ -38,7 +41,7 @@ func (c *call) innerChange(sent *http.Request) (sentBaggage string, skip *middle
 	if sameVariant() {
 		return "", nil
 	}
-	if own := headers.ContextBaggage(c.ctx); own != "" && own == headers.Baggage(changed.header("Baggage")) {
+	if own := c.copiedBaggage(sent); own != "" {
 		changed.fields = slices.DeleteFunc(changed.fields, func(f field) bool { return f.Canonical == "Baggage" })
 		if sameVariant() {
 			return own, nil
@@ -50,6 +53,18 @@ func (c *call) innerChange(sent *http.Request) (sentBaggage string, skip *middle
 		}
 	}
 	return "", skipInnerChange("the headers", false)
+}
+
+// copiedBaggage returns the context's baggage if an inner transport sent it, and the key lacks it.
+func (c *call) copiedBaggage(sent *http.Request) string {
+	values := sent.Header["Baggage"]
+	if len(values) == 0 || slices.Equal(values, c.asked.header("Baggage")) || !c.t.keyer.rules.Of("Baggage").Keyed {
+		return ""
+	}
+	if own := headers.ContextBaggage(c.ctx); own == headers.Baggage(values) {
+		return own
+	}
+	return ""
 }
 
 // followedTemporaryRedirect reports whether an inner transport, as one built on an http.Client does, followed a

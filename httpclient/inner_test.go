@@ -5,6 +5,10 @@ import (
 	"net/http"
 	"testing"
 
+	"go.opentelemetry.io/otel/baggage"
+
+	"github.com/lastgood/lastgood/httpclient"
+	"github.com/lastgood/lastgood/internal/testing/testrig"
 	"github.com/lastgood/lastgood/middleware"
 )
 
@@ -70,5 +74,35 @@ func TestInnerTransportCanRefuseAFallback(t *testing.T) {
 		} else {
 			f.wantStored("balance")
 		}
+	}
+}
+
+func TestInnerBaggageSeparatesOneUsersTenants(t *testing.T) {
+	sendsBaggage := func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			r = r.Clone(r.Context())
+			r.Header.Set("Baggage", baggage.FromContext(r.Context()).String())
+			resp, err := next.RoundTrip(r)
+			resp.Request = r
+			return resp, err
+		})
+	}
+	in := func(members string) edit {
+		return func(r *http.Request) {
+			within(baggage.ContextWithBaggage(r.Context(), testrig.Must(baggage.Parse(members))))(r)
+		}
+	}
+	for _, ignored := range [][]string{nil, {"Baggage"}} {
+		s := setup{perUser: true, inner: sendsBaggage, opts: httpclient.Options{IgnoreHeaders: ignored}}
+		inBothTiers(t, s, func(_ *testing.T, f *fixture) {
+			f.save("A's", user("ann"), in("org=A"))
+			f.down()
+			f.wantStored("A's", user("ann"), in("org=A"))
+			if ignored == nil {
+				f.wantMiss(user("ann"), in("org=B"))
+			} else {
+				f.wantStored("A's", user("ann"), in("org=B"))
+			}
+		})
 	}
 }

@@ -253,7 +253,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 }
 
 func TestNamesThatMerelyBeginWithSetLeaveTheSessionAlone(t *testing.T) {
-	onFake(t, nil, func(t *testing.T, f *fixture, db *fakeDB) {
+	onFake(t, nil, func(_ *testing.T, f *fixture, db *fakeDB) {
 		testrig.Must(f.ExecContext(f.ctx, "INSERT INTO settings_user (id) VALUES (1)"))
 		f.want("a", f, "SELECT * FROM settlements_for_user(1)")
 		db.down = true

@@ -26,7 +26,10 @@ const (
 
 var dialects = [...][]dialect{
 	anyFamily: {
-		{postgres: true}, {postgres: true, backslash: true}, {mysql: true}, {mysql: true, backslash: true},
+		{postgres: true},
+		{postgres: true, backslash: true},
+		{mysql: true},
+		{mysql: true, backslash: true},
 		{brackets: true},
 	},
 	postgresFamily: {{postgres: true}, {postgres: true, backslash: true}},
