@@ -337,8 +337,8 @@ func TestErasureThatTheStoreRefusesFailsAndCanBeRepeated(t *testing.T) {
 		mem.Fail(errStore, memstore.Write)
 		wantError(t, b.cache.EraseUser(t.Context(), "ann"), errStore.Error())
 		b.wantServed("ann", nil)
+		other.wantServed("ann", everyKind) // the deletes stay queued, and may land as soon as the store heals
 		mem.Heal()
-		other.wantServed("ann", everyKind)
 		testrig.Check(t, b.cache.EraseUser(t.Context(), "ann"))
 		other.wantServed("ann", nil)
 
