@@ -3,6 +3,8 @@ package storage
 import (
 	"context"
 	"errors"
+	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -123,11 +125,32 @@ const (
 type deleter struct {
 	cell.Deleter
 	rangeDeletes *lru.Cache[ID, int] // by partition
+	// longest is the longest retention of any release that has answers in the table.
+	longest *atomic.Int64
 }
 
 func newDeleter(spec Spec) deleter {
 	counts, _ := lru.New[ID, int](countedPartitions) // fails only for a size below one
-	return deleter{cell.Deleter{Table: spec.Schema.Table, Paged: spec.Merge != nil, Retention: spec.Retention}, counts}
+	d := cell.Deleter{Table: spec.Schema.Table, Paged: spec.Merge != nil, Retention: spec.Retention}
+	return deleter{d, counts, new(atomic.Int64)}
+}
+
+// learnRetention notes how long the answers that a floor hides may stay in the store.
+func (d deleter) learnRetention(ctx context.Context, catalog *fleet.Catalog) error {
+	known, err := catalog.Registrations(ctx)
+	var longest time.Duration
+	if errors.Is(err, fleet.ErrDamaged) { // which must not hold up deletes
+		longest = cell.MaxRetention
+	} else if err != nil {
+		return err
+	}
+	for _, r := range known {
+		if r.Table == d.Table {
+			longest = max(longest, r.Retention)
+		}
+	}
+	d.longest.Store(int64(longest))
+	return nil
 }
 
 // appendQueued appends the mutations of a queued delete, which has stamp in the store.
@@ -140,6 +163,7 @@ func (d deleter) appendQueued(dst []store.Mutation, j *local.Job, stamp Stamp) (
 		partition := j.Address.UserPartition()
 		n, _ := d.rangeDeletes.Get(partition.ID())
 		if n >= maxRangeDeletes {
+			d.Retention = max(d.Retention, time.Duration(d.longest.Load()))
 			return d.AppendFloor(dst, &j.Address, stamp), nil
 		}
 		d.rangeDeletes.Add(partition.ID(), n+1)

@@ -257,3 +257,27 @@ func TestAnOutdatedRangeIsAMissEvenWithNoRoomInTheQueue(t *testing.T) {
 		want(t, "served", start(t, mem.Open(), opts).history(1, errBusy{}), false)
 	})
 }
+
+func TestARefusalOutlastsTheAnswersOfALongerRetention(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		mem := memstore.New()
+		release := func(retention time.Duration, err error, ids ...int) (served bool) {
+			cache, _ := testrig.NewCache(t, mem.Open(), middleware.Options{})
+			m := testrig.Must(middleware.NewInterval[int](cache, "payments", perUser, func(at time.Time) time.Time { return at },
+				&middleware.IntervalOptions{MethodOptions: middleware.MethodOptions{Retention: retention}}))
+			in := &instance{t: t, ctx: as(t.Context(), "ann"), cache: cache, payments: m}
+			for _, id := range ids {
+				served = in.history(id, err)
+				in.flush()
+			}
+			testrig.Check(t, cache.Close())
+			return served
+		}
+		const month = 30 * 24 * time.Hour
+		release(month, nil, 0, 1)
+		release(time.Hour, errForbidden, append(ids(2, 3000), 0)...)
+		time.Sleep(48 * time.Hour)
+		want(t, "the forbidden history", release(month, errBusy{}, 0), false)
+		want(t, "another history", release(month, errBusy{}, 1), true)
+	})
+}

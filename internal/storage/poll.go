@@ -69,6 +69,11 @@ func (t *Table) register(ctx context.Context) error {
 	if err := t.storage.catalog.Register(ctx, r); err != nil {
 		return err
 	}
+	if t.PerUser { // only such a table has floors that stand alone
+		if err := t.deleter.learnRetention(ctx, t.storage.catalog); err != nil {
+			return err
+		}
+	}
 	t.registered.Store(int64(r.Time))
 	return nil
 }
