@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,23 +27,31 @@ const (
 )
 
 // Merge folds queued answers into the stored pages of a. It may be repeated.
+// What the store refuses is outdated instead, and the error then says why.
 func (x *Index[T]) Merge(ctx context.Context, a *cell.Address, records []cell.Record) error {
 	order := queuedOrder(records)
+	var refusal error
 	// A few at a time, so that a long backlog is never in memory all at once.
 	for pieces := newestPieces(records, node{level: rootLevel}.extent()); len(pieces) > 0; {
 		n := 0
 		for size := 0; n < len(pieces) && size < mergeBytes; n++ {
 			size += pieces[n].bytesToDecode()
 		}
-		if err := x.mergeSpans(ctx, a, x.decodePieces(pieces[:n]), order); err != nil {
+		err := x.mergeSpans(ctx, a, x.decodePieces(pieces[:n]), order)
+		if err != nil && !refused(err) {
 			return err
 		}
-		pieces = pieces[n:]
+		pieces, refusal = pieces[n:], cmp.Or(refusal, err)
 	}
-	return nil
+	return refusal
 }
 
-func (x *Index[T]) mergeSpans(ctx context.Context, a *cell.Address, fresh []Span[T], order Order) error {
+// refused reports whether the store would fail in the same way again.
+func refused(err error) bool {
+	return errors.Is(err, store.ErrTooLarge) || errors.Is(err, store.ErrInvalid)
+}
+
+func (x *Index[T]) mergeSpans(ctx context.Context, a *cell.Address, fresh []Span[T], order Order) (refusal error) {
 	slices.SortFunc(fresh, func(a, b Span[T]) int { return a.From.compare(b.From) })
 	for i := range fresh {
 		fresh[i].Order = order
@@ -53,6 +62,9 @@ func (x *Index[T]) mergeSpans(ctx context.Context, a *cell.Address, fresh []Span
 			n++
 		}
 		err := x.mergeRun(ctx, a, fresh[:n])
+		if refused(err) {
+			refusal, err = err, x.outdateRun(ctx, a, fresh[:n])
+		}
 		if errors.Is(err, cell.ErrFloorRose) {
 			continue
 		}
@@ -61,6 +73,20 @@ func (x *Index[T]) mergeSpans(ctx context.Context, a *cell.Address, fresh []Span
 		}
 		fresh = fresh[n:]
 	}
+	return refusal
+}
+
+// outdateRun hides the answers before a run that cannot be stored: with holes, or
+// if the store refuses those too, by deleting the key's history.
+func (x *Index[T]) outdateRun(ctx context.Context, a *cell.Address, run []Span[T]) error {
+	var newest cell.Stamp
+	for i := range run {
+		run[i].Hole, run[i].Items, newest = true, nil, max(newest, run[i].Stamp.last)
+	}
+	if err := x.mergeRun(ctx, a, run); !refused(err) {
+		return err
+	}
+	x.Table.QueueDeleteResource(a, &cell.Change{Stamp: newest, Now: x.Table.Now()})
 	return nil
 }
 

@@ -5,6 +5,7 @@ import "sync/atomic"
 // A budget is a limit that all tables share.
 type budget struct {
 	limit int64
+	spare int64 // the end of it is only for the tables that hold less than this
 	used  atomic.Int64
 }
 
@@ -16,9 +17,13 @@ type share struct {
 
 // take adds n if it fits.
 func (s *share) take(n int64) bool {
+	limit := s.limit
+	if s.held.Load() > s.spare {
+		limit -= s.spare
+	}
 	for {
 		used := s.used.Load()
-		if used+n > s.limit {
+		if used+n > limit {
 			return false
 		}
 		if s.used.CompareAndSwap(used, used+n) {

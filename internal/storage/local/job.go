@@ -137,6 +137,8 @@ func (s *shard) take(w *write) Job {
 		}
 	}
 	j.Parts, j.Outdates = p.records[:n:n], p.outdates
+	p.taken = n
+	w.moveTo(&s.merging)
 	if n < len(p.records) {
 		w.urgent, w.renewed = true, p.tickets[n]
 	}
@@ -160,6 +162,12 @@ func (t *Table) Finish(j *Job, now cell.Time) (outdated bool) {
 
 	w := j.write
 	w.taken, w.failed = false, j.Err != nil
+	if p := w.parts; p != nil {
+		if len(p.records) == p.taken {
+			w.renewed = 0 // any that came since have been dropped
+		}
+		p.taken = 0
+	}
 	if w.failed {
 		w.urgent, w.renewed = true, 0
 		s.file(w)

@@ -151,8 +151,8 @@ func (s *shard) put(e *entry, c *cell.Change, in *arrival) (lost error) {
 	return nil
 }
 
-// Append accepts an answer for a table of pages. One that outdates its range is
-// never dropped to make room, and the error says why it was not accepted.
+// Append accepts an answer for a table of pages. The error says why it was not
+// accepted. If one that outdates its range is dropped later, its resource is deleted.
 func (t *Table) Append(a *cell.Address, r cell.Record, c *cell.Change, outdates bool) error {
 	growth := partSize(&r)
 	room := credit{share: &t.queue}

@@ -1,6 +1,8 @@
 package local
 
 import (
+	"slices"
+
 	"github.com/lastgood/lastgood/internal/storage/cell"
 )
 
@@ -22,7 +24,7 @@ type write struct {
 	taken  bool // the writer has it
 	failed bool // the last attempt did
 
-	list *list[write] // nil while it is taken or held
+	list *list[write] // nil while it is held, or taken and has no parts
 	node node[write]
 }
 
@@ -30,6 +32,7 @@ type write struct {
 type parts struct {
 	records  []cell.Record // readers share it, so it is only appended to or replaced
 	tickets  []uint64
+	taken    int        // how many of the first the writer has
 	outdates cell.Stamp // of the newest that makes its range a miss
 }
 
@@ -75,35 +78,62 @@ func (t *Table) makeQueueRoom(room *credit, n int64) {
 	}
 }
 
-// dropNewest gives up one queued answer, and reports whether there was one to give.
+// dropNewest gives up some queued answers, and reports whether there were any to give.
 func (t *Table) dropNewest() bool {
 	for range t.shards {
 		s := &t.shards[t.nextDrop.Add(1)%cell.Shards]
 		s.mu.Lock()
-		w := s.droppable()
-		if w != nil {
-			s.removeWrite(w, ErrQueueFull)
-			s.release(w.entry)
-		}
+		n := s.dropNewest()
 		s.mu.Unlock()
-		if w != nil {
-			t.lost(ErrQueueFull, 1)
+		if n > 0 {
+			t.lost(ErrQueueFull, n)
 			return true
 		}
 	}
 	return false
 }
 
-func (s *shard) droppable() *write {
-	for _, newest := range []*node[write]{s.deferred.back, s.urgent.back} {
-		if newest == nil {
+// dropNewest returns how many answers it gave up.
+func (s *shard) dropNewest() int {
+	for _, l := range []*list[write]{&s.deferred, &s.urgent} {
+		if l.back == nil || l.back.element.bulk {
 			continue
 		}
-		if w := newest.element; !w.bulk && (w.parts == nil || w.parts.outdates == 0) {
-			return w
+		w := l.back.element
+		if w.parts != nil {
+			return s.dropParts(w)
+		}
+		s.removeWrite(w, ErrQueueFull)
+		s.release(w.entry)
+		return 1
+	}
+	for n := s.merging.front; n != nil; n = n.next {
+		if w := n.element; !w.bulk && len(w.parts.records) > w.parts.taken {
+			return s.dropParts(w)
 		}
 	}
-	return nil
+	return 0
+}
+
+// dropParts gives up the newer half of the parts that the writer does not have,
+// and returns how many they were. If one may outdate its range, the resource is deleted.
+func (s *shard) dropParts(w *write) int {
+	e, p := w.entry, w.parts
+	keep := p.taken + (len(p.records)-p.taken)/2
+	dropped := p.records[keep:]
+	if slices.ContainsFunc(dropped, func(r cell.Record) bool { return r.Stamp <= p.outdates }) {
+		resource := e.address.Resource()
+		s.inheritTicket(s.queueDelete(&resource, cell.ScopeResource, p.outdates), w.ticket)
+		s.hide(resource.ID(), p.outdates)
+	}
+	if keep == 0 {
+		s.removeWrite(w, ErrQueueFull)
+		s.release(e)
+		return len(dropped)
+	}
+	s.tellWaiters(p.tickets[keep], p.tickets[keep], ErrQueueFull)
+	s.shrink(w, p.keep(func(i int) bool { return i < keep }))
+	return len(dropped)
 }
 
 // resize gives e a write of size bytes, if room can pay for it. The caller then files it.

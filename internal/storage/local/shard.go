@@ -17,6 +17,7 @@ type shard struct {
 	lru     list[entry] // least recently used first
 
 	urgent, deferred list[write]            // oldest first
+	merging          list[write]            // those with parts that the writer has taken
 	tombstones       map[cell.ID]*tombstone // the newest that is queued for each address
 	deletes          list[tombstone]        // those that the writer has not taken
 

@@ -83,6 +83,8 @@ func (s Signal) Send() {
 func New(queueBytes, memoryBytes int64) *State {
 	st := &State{Writes: NewSignal(), Merges: NewSignal(), Hurry: NewSignal(), seed: maphash.MakeSeed()}
 	st.queue.limit, st.memory.limit = queueBytes, memoryBytes
+	// What the writer has taken cannot give way, and may be all that one table holds.
+	st.queue.spare = queueBytes / 8
 	st.deletes.limit = max(queueBytes/deleteBytes, minDeletes)
 	st.tables.Store(new([]*Table))
 	return st
