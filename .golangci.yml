@@ -35,6 +35,7 @@ linters:
           files:
             - "!$test"
             - "${config-path}/cmd/lastgood/**"
+            - "!**/testdata/**"
           allow:
             - $gostd
             - github.com/lastgood/lastgood/cmd/lastgood/internal

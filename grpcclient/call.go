@@ -124,7 +124,7 @@ func (c *call) run() error {
 
 // Usable implements middleware.Call.
 func (c *call) Usable(stored *storedReply, age time.Duration) (time.Duration, bool) {
-	if !c.schema.accepts(stored.Layout) {
+	if !c.schema.accepts(stored) {
 		c.ic.adapter.Skip(skipLayout)
 		return age, false
 	}

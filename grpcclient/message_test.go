@@ -33,7 +33,14 @@ func account(t *testing.T, fields ...string) *dynamicpb.Message {
 	text.WriteString(`name: "shop.proto" package: "shop" syntax: "proto3" message_type { name: "Account"`)
 	for _, field := range fields {
 		words := strings.Fields(field)
-		fmt.Fprintf(&text, ` field { type: TYPE_%s name: %q number: %s label: LABEL_OPTIONAL }`, words[0], words[1], words[2])
+		fmt.Fprintf(&text, ` field { type: TYPE_%s name: %q number: %s label: LABEL_OPTIONAL`, words[0], words[1], words[2])
+		if len(words) > 3 {
+			text.WriteString(" oneof_index: 0")
+		}
+		text.WriteString(" }")
+	}
+	if strings.Contains(text.String(), "oneof_index") {
+		text.WriteString(` oneof_decl { name: "owner" }`)
 	}
 	text.WriteString(`} service { name: "Shop"`)
 	for _, level := range descriptorpb.MethodOptions_IdempotencyLevel_name {
@@ -86,6 +93,31 @@ func TestAChangedMessage(t *testing.T) {
 		f.wantSkipped("layout")
 		f.wantOf("a stored", list, account(t))
 	})
+}
+
+func TestAChangedOneofThatReadsAsUnsetIsAMiss(t *testing.T) {
+	const person, company, trust = "STRING person 1 oneof", "STRING company 2 oneof", "STRING trust 3 oneof"
+	for _, tc := range []struct {
+		sent   string
+		reader []string
+		served bool
+	}{
+		{`company: "c"`, []string{person}, false},
+		{`person: "p"`, []string{person}, true},
+		{``, []string{person, company, trust}, false},
+		{`person: "p"`, []string{person, company, trust}, true},
+	} {
+		inBubble(t, shared, defaults, func(t *testing.T, f *fixture) {
+			sent := account(t, person, company)
+			testrig.Check(t, prototext.Unmarshal([]byte(tc.sent), sent))
+			f.reply(sent)
+			testrig.Check(t, f.conn.Invoke(f.ctx, get, account(t), account(t, person, company)))
+			f.stop()
+			if err := f.conn.Invoke(f.ctx, get, account(t), account(t, tc.reader...)); (err == nil) != tc.served {
+				t.Errorf("%+v: got %v", tc, err)
+			}
+		})
+	}
 }
 
 func TestMapsInAnyOrderAreOneKeyAndOneReply(t *testing.T) {

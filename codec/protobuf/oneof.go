@@ -41,8 +41,9 @@ type comparison struct {
 	written *codec.Description
 }
 
-// oneofCheck implements [codec.Format.Check].
-func (e Encoding) oneofCheck(m protoreflect.MessageDescriptor, written *codec.Description) func(any) error {
+// Check is [codec.Format.Check] for a message that is known by its descriptor, as in
+// [Encoding.Describe]. The func that it returns, if any, takes a proto.Message.
+func (e Encoding) Check(m protoreflect.MessageDescriptor, written *codec.Description) func(any) error {
 	c := oneofChanges{
 		optional: e.Optional, seen: map[comparison]bool{},
 		gained: map[protoreflect.FullName]bool{}, lost: map[protoreflect.FullName][]protowire.Number{},

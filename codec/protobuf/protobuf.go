@@ -47,7 +47,7 @@ func (e Encoding) Format(t reflect.Type) *codec.Format {
 			return proto.MarshalOptions{Deterministic: true, AllowPartial: true}.MarshalAppend(dst, m)
 		},
 		Check: func(written *codec.Description) func(any) error {
-			return e.oneofCheck(message.ProtoReflect().Descriptor(), written)
+			return e.Check(message.ProtoReflect().Descriptor(), written)
 		},
 		Decode: func(data []byte, v any) error {
 			return proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(data, v.(proto.Message))
