@@ -96,6 +96,16 @@ func after(now, d time.Duration) int64 {
 // until a call arrives to be the probe.
 func (b *Breaker) State() State { return b.phase.Load().state }
 
+// StateFor is State as a call to [Breaker.AllowKey] would find it: a circuit that is
+// open only for other keys is Closed for this one.
+func (b *Breaker) StateFor(key uint64) State {
+	ph := b.phase.Load()
+	if ph.opening.holds(key) {
+		return ph.state
+	}
+	return ph.mode
+}
+
 // Allow asks to make one call. If it may go ahead, report its result through
 // exactly one method of the permit. If not, the error is an [*OpenError].
 func (b *Breaker) Allow() (Permit, error) {

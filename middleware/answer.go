@@ -39,6 +39,7 @@ type Answer[V any] struct {
 	Fallback bool
 
 	partial bool // a failed batch's Value is to be saved; see Partial
+	vacuous bool // nothing was asked, so the backend may not have been reached
 }
 
 // Effect is what a good answer does to the stored one.

@@ -154,6 +154,8 @@ func (op *adapterOp[K, V]) load(ctx context.Context, r *reading, into *V) hit {
 	return h
 }
 
+func (op *adapterOp[K, V]) withdrawals() uint64 { return op.method.table.Withdrawals(&op.address) }
+
 func (op *adapterOp[K, V]) checkSample(s *storage.Sample) {
 	parts := op.protocol.KeyParts()
 	if parts == nil && op.typed {

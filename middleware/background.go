@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lastgood/lastgood/breaker"
+	"github.com/lastgood/lastgood/internal/policy"
 )
 
 // A backgroundCall is a backend call on a goroutine of its own, which can outlive
@@ -35,6 +36,9 @@ func (c *call[V]) startBackground(ctx context.Context, permit breaker.Permit, th
 	b := &backgroundCall[V]{
 		call: *c, err: errAborted, undo: func() {},
 		done: make(chan struct{}), left: make(chan struct{}), taken: make(chan struct{}),
+	}
+	if left := c.timingFor(ctx).Left; left != policy.Never {
+		b.call.awaited = left
 	}
 	ctx, b.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	b.call.left, b.call.Result = b.left, Result{State: c.State}
@@ -128,11 +132,12 @@ func (c *call[V]) runWithSoftTimeout(ctx context.Context, permit breaker.Permit)
 	b := c.startBackground(ctx, permit, stopRead)
 	timer := time.NewTimer(c.options.SoftTimeout)
 	defer timer.Stop()
+	var h hit
 	select {
 	case <-readCtx.Done():
 	case <-timer.C:
 		c.now = c.clock()
-		if h := c.load(readCtx, c.now.time, false); h.whole() && !b.finished() {
+		if h = c.load(readCtx, c.now.time, false); h.whole() && !b.finished() {
 			c.leaveOverdue(b)
 			c.serve(&h, ReasonSlow, ErrSlow)
 			return nil
@@ -141,6 +146,7 @@ func (c *call[V]) runWithSoftTimeout(ctx context.Context, permit breaker.Permit)
 	taken, err := b.wait(ctx, c)
 	if !taken {
 		c.leaveOverdue(b)
+		c.servePart(&h, err)
 	}
 	if !c.verdict.FallBack {
 		return err

@@ -74,11 +74,11 @@ func (b *Batch[ID, V]) Do(ctx context.Context, ids []ID, backend func(context.Co
 	for _, id := range ids {
 		if !seen[id] {
 			seen[id] = true
-			op.ids, op.addresses = append(op.ids, id), append(op.addresses, storage.Address{})
-			last := len(op.ids) - 1
-			user, problem := b.locate(ctx, &op.ids[last], nil, nil, &op.addresses[last])
-			c.user, c.keyErr = user, cmp.Or(c.keyErr, problem)
+			c.user = cmp.Or(op.add(ctx, id), c.user)
 		}
+	}
+	if len(op.ids) == 0 {
+		c.keyErr = op.keyErr
 	}
 
 	err := c.run(ctx, b.core, b.backend, op)
@@ -89,10 +89,12 @@ func (b *Batch[ID, V]) Do(ctx context.Context, ids []ID, backend func(context.Co
 	if c.Origin == None && !c.answer.partial {
 		found = nil
 	}
-	missing := slices.DeleteFunc(slices.Clone(op.ids), func(id ID) bool {
-		_, ok := found[id]
-		return ok
-	})
+	var missing []ID
+	for _, id := range ids {
+		if _, ok := found[id]; !ok && seen[id] {
+			missing, seen[id] = append(missing, id), false
+		}
+	}
 	return found, c.Result, &MissingError[ID]{missing, err}
 }
 
@@ -110,14 +112,30 @@ func (b *Batch[ID, V]) Forget(ctx context.Context, ids ...ID) error { return b.f
 // batchOp is the operation of a Batch.
 type batchOp[ID comparable, V any] struct {
 	inProcess
-	batch        *Batch[ID, V]
-	asked        []ID // for the backend, which may reorder it
-	ids          []ID // without repeats
-	addresses    []storage.Address
-	backend      func(context.Context, []ID) (map[ID]V, error)
-	partial      bool     // the backend's error was marked Partial
-	partialItems map[ID]V // and came with these
+	batch     *Batch[ID, V]
+	asked     []ID // for the backend, which may reorder it
+	ids       []ID // that have a key, without repeats
+	addresses []storage.Address
+	keyless   []ID    // the others, which are never stored
+	keyErr    unsaved // why the first of those has no key
+	backend   func(context.Context, []ID) (map[ID]V, error)
+	items     map[ID]V // what the backend returned
+	partial   bool     // with an error that was marked Partial
 }
+
+// add takes in one id, and returns its user.
+func (op *batchOp[ID, V]) add(ctx context.Context, id ID) string {
+	last := len(op.ids)
+	op.ids, op.addresses = append(op.ids, id), append(op.addresses, storage.Address{})
+	user, problem := op.batch.locate(ctx, &op.ids[last], nil, nil, &op.addresses[last])
+	if problem.cause != nil {
+		op.ids, op.addresses = op.ids[:last], op.addresses[:last]
+		op.keyless, op.keyErr = append(op.keyless, id), cmp.Or(op.keyErr, problem)
+	}
+	return user
+}
+
+func (op *batchOp[ID, V]) size() int { return len(op.ids) + len(op.keyless) }
 
 func (op *batchOp[ID, V]) id() (id operationID) {
 	for i := range op.addresses {
@@ -135,8 +153,12 @@ func (op *batchOp[ID, V]) stamp(now storage.Time) storage.Stamp {
 func (op *batchOp[ID, V]) fetch(ctx *backendContext, c *call[map[ID]V]) {
 	a := &c.answer
 	a.Value, a.Err = op.backend(ctx, op.asked)
+	op.items, a.vacuous = a.Value, op.size() == 0
+	if c.off {
+		a.Effect = EffectRemove // nothing is saved, but the ids left out are still deleted
+	}
 	if p, ok := a.Err.(*partial); ok { //nolint:errorlint // wrapped, it is about some other call's map
-		a.Err, a.partial, op.partial, op.partialItems = p.error, true, true, a.Value
+		a.Err, a.partial, op.partial = p.error, true, true
 	}
 }
 
@@ -151,6 +173,7 @@ func (op *batchOp[ID, V]) holdsStream(found *map[ID]V) bool {
 }
 
 func (op *batchOp[ID, V]) save(ctx *backendContext, found *map[ID]V, c *storage.Change, detached bool) (first unsaved) {
+	first = op.keyErr
 	var item V
 	for i, id := range op.ids {
 		var problem unsaved
@@ -177,9 +200,10 @@ func (op *batchOp[ID, V]) save(ctx *backendContext, found *map[ID]V, c *storage.
 // remove deletes every item that the error covers, since it does not say which
 // id it is about. That records nothing as not found: those ids are just missing
 // in an outage.
-func (op *batchOp[ID, V]) remove(c *storage.Change, _ *policy.Verdict) {
+func (op *batchOp[ID, V]) remove(c *storage.Change, v *policy.Verdict) {
+	itemsStand := op.partial || v.Reason == 0
 	for i, id := range op.ids {
-		if _, answered := op.partialItems[id]; !answered {
+		if _, answered := op.items[id]; !answered || !itemsStand {
 			op.batch.table.QueueDelete(&op.addresses[i], c)
 		}
 	}
@@ -187,12 +211,17 @@ func (op *batchOp[ID, V]) remove(c *storage.Change, _ *policy.Verdict) {
 
 func (op *batchOp[ID, V]) load(ctx context.Context, r *reading, into *map[ID]V) hit {
 	found := make(map[ID]V, len(op.ids))
-	if len(op.ids) == 0 {
+	if op.size() == 0 {
 		*into = found // nothing was asked, so nothing is missing
 		return hit{at: r.now, tier: TierMemory}
 	}
 	h := hit{at: math.MaxInt64, tier: TierMemory}
 	partialItems, _ := r.partialItems.(map[ID]V)
+	for _, id := range op.keyless {
+		if item, ok := partialItems[id]; ok {
+			found[id], h.at = item, r.partialAt
+		}
+	}
 	for i, f := range op.batch.table.ReadAll(ctx, op.addresses, r.beforeBackend) {
 		if item, ok := partialItems[op.ids[i]]; ok {
 			found[op.ids[i]], h.at = item, min(h.at, r.partialAt)
@@ -207,17 +236,28 @@ func (op *batchOp[ID, V]) load(ctx context.Context, r *reading, into *map[ID]V) 
 			h.at, h.tier = min(h.at, f.At), max(h.tier, hitOf(&f).tier)
 		}
 	}
-	if h.partial = len(found) < len(op.ids); len(found) == 0 {
+	if h.partial = len(found) < op.size(); len(found) == 0 {
 		return hit{}
 	}
 	*into = found
 	return h
 }
 
+func (op *batchOp[ID, V]) withdrawals() (sum uint64) {
+	for i := range op.addresses {
+		sum += op.batch.table.Withdrawals(&op.addresses[i])
+	}
+	return sum
+}
+
 // checkSample checks one id, so a batch's readiness is the share of its items.
 func (op *batchOp[ID, V]) checkSample(s *storage.Sample) {
-	if len(op.ids) > 0 {
-		i := rand.IntN(len(op.ids))
+	if op.size() == 0 {
+		return
+	}
+	if i := rand.IntN(op.size()); i < len(op.ids) {
 		op.batch.table.CheckSample(s, op.batch.keyParts(op.ids[i]), &op.addresses[i])
+	} else {
+		op.batch.table.CheckSample(s, nil, nil)
 	}
 }

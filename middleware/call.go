@@ -73,16 +73,20 @@ func (c *call[V]) track(ctx context.Context) {
 	noteFallback(ctx, &FallbackInfo{Method: c.name, Age: c.Age, Reason: c.Reason, Through: c.through})
 }
 
-// readState sets the state in which the call runs, and returns the method's mode.
+// readState sets the call's key and the state in which it runs, and returns the method's mode.
 func (c *call[V]) readState() Mode {
+	c.ticket.Key = hashOf(c.op.id().key)
+	if c.keyErr.cause != nil {
+		c.ticket.Key = rand.Uint64() // calls with no key are not all for one thing
+	}
 	mode := c.mode(c.now.time)
 	if c.table.MigrationFailed(c.now.time) {
 		mode = ModeOff
 	}
-	state := c.options.Breaker.State()
+	state := c.options.Breaker.StateFor(c.ticket.Key)
 	if state == breaker.Closed {
 		// What is set by hand on the method's breaker overrules an adapter's own.
-		state = c.backend.breaker.State()
+		state = c.backend.breaker.StateFor(c.ticket.Key)
 	}
 	c.off, c.State = mode == ModeOff, mode.apply(state)
 	return mode
@@ -92,10 +96,6 @@ func (c *call[V]) route(ctx context.Context) error {
 	mode := c.readState()
 	if err := ctx.Err(); err != nil {
 		return c.tooLate(ctx, err)
-	}
-	c.ticket.Key = hashOf(c.op.id().key)
-	if c.keyErr.cause != nil {
-		c.ticket.Key = rand.Uint64() // calls with no key are not all for one thing
 	}
 	if c.cache.warming.Load() > 0 {
 		if c.warm, _ = ctx.Value(warmKey{}).(*warmCall); c.warm != nil {
@@ -178,7 +178,7 @@ func (c *call[V]) admit(mode Mode) (breaker.Permit, error) {
 	case permit.Probe():
 		c.State = breaker.HalfOpen
 	default:
-		c.State = breaker.Closed // the circuit may be open for other keys
+		c.State = breaker.Closed
 	}
 	return permit, err
 }
@@ -187,6 +187,7 @@ func (c *call[V]) admit(mode Mode) (breaker.Permit, error) {
 func (c *call[V]) load(ctx context.Context, now storage.Time, beforeBackend bool) hit {
 	r := &c.reading
 	r.now, r.beforeBackend, r.maxAge = now, beforeBackend, min(c.options.MaxAge, maxAgeOf(ctx))
+	r.withdrawals = c.op.withdrawals()
 	if r.maxAge <= 0 {
 		return hit{}
 	}
@@ -202,6 +203,16 @@ func (c *call[V]) load(ctx context.Context, now storage.Time, beforeBackend bool
 
 func (c *call[V]) youngEnough(h *hit, now storage.Time) bool {
 	return now.Sub(h.at) <= c.reading.maxAge
+}
+
+// withdrawn reports whether what load last found may have been deleted since.
+func (c *call[V]) withdrawn() bool { return c.reading.withdrawals != c.op.withdrawals() }
+
+// servePart serves the part of a batch that was read before its caller's time ran out.
+func (c *call[V]) servePart(h *hit, err error) {
+	if h.partial && c.Reason != ReasonCanceled && !c.withdrawn() && c.youngEnough(h, c.now.time) {
+		c.serve(h, c.Reason, err)
+	}
 }
 
 // fallBack serves the stored answer in place of err. With none it returns err.
@@ -266,6 +277,7 @@ func (c *call[V]) peek(ctx context.Context, m *core, op operation[V]) error {
 		return ErrNotStored
 	}
 	c.serve(&h, ReasonReversed, nil)
+	c.track(ctx)
 	return nil
 }
 
@@ -275,6 +287,7 @@ func (c *call[V]) timingFor(ctx context.Context) policy.Timing {
 	if deadline, ok := ctx.Deadline(); ok {
 		t.Left = max(0, min(deadline.Sub(c.cache.epoch), policy.Never/2)-c.now.tick)
 	}
+	t.Awaited = c.awaited
 	if c.inline {
 		t.SoftTimeout = c.options.SoftTimeout
 	}

@@ -104,17 +104,18 @@ func (c *backendContext) follow(ctx context.Context) {
 	if !c.kept || c.err != nil {
 		return
 	}
-	c.innerLocked()
-	cancel := c.cancel
+	// ctx may live for long, and must not keep c from being swept; see [streams].
+	inner := c.innerLocked()
+	self, cancel := weak.Make(c), c.cancel
 	stop := context.AfterFunc(ctx, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.endLocked(ctx.Err())
+		defer cancel()
+		if c := self.Value(); c != nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.endLocked(ctx.Err())
+		}
 	})
-	c.cancel = func() {
-		stop()
-		cancel()
-	}
+	context.AfterFunc(inner, func() { stop() })
 }
 
 // discard ends the context of an answer that nobody will get.

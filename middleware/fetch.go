@@ -3,6 +3,7 @@ package middleware
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/lastgood/lastgood/breaker"
 	"github.com/lastgood/lastgood/internal/classify"
@@ -19,6 +20,7 @@ type backendCall struct {
 	probe   bool
 	alarm   alarm
 	watch   *watch          // nil unless the alarm rang
+	awaited time.Duration   // in the background: the time that the caller had, if limited
 	left    <-chan struct{} // in the background: closed when the caller has left
 
 	verdict policy.Verdict
@@ -129,6 +131,9 @@ func (c *call[V]) callBackend(permit breaker.Permit) {
 			b.shedder.Slow(&c.ticket, c.now.tick)
 		}
 	}
+	if a.vacuous && v.Answered {
+		v.Health = policy.Ignore
+	}
 	returned = true
 	c.learn(&facts)
 }
@@ -152,7 +157,7 @@ func (c *call[V]) explainFailure(facts *policy.Call, cut policy.Ending) {
 		if c.timing.Hasty(min(c.timing.Left, took+took/50)) && !c.backend.shedder.Behind(c.now.tick) {
 			facts.Ending = policy.Haste
 		}
-	case facts.Outcome == classify.Unknown:
+	case facts.Outcome == classify.Unknown && !errors.Is(err, breaker.ErrOpen):
 		facts.KeyBroken = c.backend.brokenKeys.Failed(c.ticket.Key, c.now.tick)
 		c.logUnknown(err, facts.KeyBroken)
 	}
@@ -175,7 +180,9 @@ func (c *call[V]) learn(facts *policy.Call) {
 	c.Origin = Backend
 	if facts.KeyBroken {
 		facts.Outcome = classify.Rejected
-	} else {
+	}
+	// A func can refuse, or answer from fallbacks, while its backend is down.
+	if v.Reason == 0 && v.Health == policy.Success && !c.answer.Fallback && !c.context.tracker.FellBack() {
 		b.brokenKeys.Answered(c.ticket.Key, c.now.tick)
 	}
 	if v.Reason != 0 {

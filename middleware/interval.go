@@ -177,6 +177,8 @@ func (op *intervalOp[K, T]) load(ctx context.Context, r *reading, into *[]T) hit
 	return h
 }
 
+func (op *intervalOp[K, T]) withdrawals() uint64 { return op.method.table.Withdrawals(&op.address) }
+
 func (op *intervalOp[K, T]) checkSample(s *storage.Sample) {
 	m := op.method
 	m.index.CheckSample(s, m.keyParts(op.key), op.address, op.extent(), op.stamp(m.storage.Now()))

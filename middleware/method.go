@@ -61,9 +61,6 @@ func (m *Method[K, V]) Peek(ctx context.Context, key K) (V, Result, error) {
 	op := m.newOp(ctx, key)
 	c := &op.call
 	err := c.peek(ctx, m.core, op)
-	if err == nil {
-		c.track(ctx)
-	}
 	value, result := *c.value(), c.Result
 	m.ops.put(op, c)
 	return value, result, err
@@ -120,6 +117,8 @@ func (op *methodOp[K, V]) remove(change *storage.Change, _ *policy.Verdict) {
 func (op *methodOp[K, V]) load(ctx context.Context, r *reading, into *V) hit {
 	return op.method.get(ctx, &op.address, r, into)
 }
+
+func (op *methodOp[K, V]) withdrawals() uint64 { return op.method.table.Withdrawals(&op.address) }
 
 func (op *methodOp[K, V]) checkSample(s *storage.Sample) {
 	op.method.table.CheckSample(s, op.method.keyParts(op.key), &op.address)

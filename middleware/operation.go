@@ -22,6 +22,7 @@ type operation[V any] interface {
 	save(ctx *backendContext, value *V, change *storage.Change, detached bool) unsaved
 	remove(change *storage.Change, v *policy.Verdict)
 	load(ctx context.Context, r *reading, into *V) hit
+	withdrawals() uint64 // see [storage.Table.Withdrawals]
 	checkSample(*storage.Sample)
 
 	// As in [Call].
@@ -48,7 +49,8 @@ func (inProcess) discard() {}
 type reading struct {
 	now           storage.Time
 	maxAge        time.Duration
-	beforeBackend bool // the backend is still to be asked, so leave it time
+	beforeBackend bool   // the backend is still to be asked, so leave it time
+	withdrawals   uint64 // the count before the look
 
 	// partialItems is what a failed batch did answer, at partialAt. It stands
 	// whether or not it could be saved.

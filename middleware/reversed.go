@@ -15,7 +15,7 @@ func (c *call[V]) runReversed(ctx context.Context) error {
 	h := c.load(ctx, c.now.time, true)
 	if h.whole() {
 		c.serve(&h, ReasonReversed, nil)
-		if after := c.options.RefreshAfter; after > 0 && c.Age > after {
+		if after := c.options.RefreshAfter; after > 0 && c.Age > after && !c.held() {
 			return c.refresh(ctx)
 		}
 		return nil
@@ -31,7 +31,8 @@ func (c *call[V]) runReversed(ctx context.Context) error {
 		select {
 		case <-done:
 		case <-ctx.Done():
-			c.Reason = reasonOf(ctx.Err())
+			c.Reason, c.now = reasonOf(ctx.Err()), c.clock()
+			c.servePart(&h, ctx.Err())
 			return ctx.Err()
 		}
 		c.now = c.clock()
@@ -55,10 +56,7 @@ func (c *call[V]) runReversed(ctx context.Context) error {
 		var taken bool
 		if taken, err = b.wait(ctx, c); !taken {
 			close(b.left)
-			// The answer is the background call's, so there is none to discard.
-			if h.partial && c.Reason != ReasonCanceled {
-				c.serve(&h, c.Reason, err)
-			}
+			c.servePart(&h, err)
 		}
 	default:
 		c.now = c.clock()

@@ -9,10 +9,9 @@ import (
 // turnAway serves the stored answer without asking the backend, if that has asked
 // for a pause or is behind. A call with no stored answer is never turned away.
 func (c *call[V]) turnAway(ctx context.Context) bool {
-	b := c.backend
 	reason, cause := ReasonThrottled, ErrRetryAfter
-	if held := b.holds.Any(c.now.tick) && b.holds.Has(c.client(), c.now.tick); !held {
-		if b.shedder.Admit(&c.ticket, c.now.tick) {
+	if !c.held() {
+		if c.backend.shedder.Admit(&c.ticket, c.now.tick) {
 			return false
 		}
 		reason, cause = ReasonShed, ErrShed
@@ -34,6 +33,12 @@ func (c *call[V]) turnAway(ctx context.Context) bool {
 		c.cache.storeDelay.note(!h.whole() && readCtx.Err() != nil && timing.Slack() >= slowStore, c.now.tick)
 	}
 	return h.whole()
+}
+
+// held reports whether the backend has asked this call's client to retry later.
+func (c *call[V]) held() bool {
+	holds := &c.backend.holds
+	return holds.Any(c.now.tick) && holds.Has(c.client(), c.now.tick)
 }
 
 // slowStore is how long a read must have been waited for to say anything of the store.

@@ -16,7 +16,6 @@ type watch struct {
 
 	hit          hit
 	read         bool // hit is the result of a read
-	withdrawals  uint64
 	inconclusive bool
 }
 
@@ -90,7 +89,7 @@ func (c *call[V]) watchOver(readCtx context.Context, w *watch) {
 		covered := c.detached && left == nil || w.hit.whole()
 		if covered && took >= cutAt {
 			switch {
-			case !c.detached && w.withdrawals != c.table.Withdrawals():
+			case !c.detached && c.withdrawn():
 				c.readStore(readCtx, w)
 				if !w.hit.whole() {
 					continue
@@ -142,7 +141,7 @@ func (c *call[V]) readStore(ctx context.Context, w *watch) {
 	// Decoding may run the user's code. If that panics, it is a miss here, and the
 	// panic comes again on the caller's goroutine, where it can be recovered.
 	defer func() { _ = recover() }()
-	w.hit, w.read, w.withdrawals = hit{}, false, c.table.Withdrawals()
+	w.hit, w.read = hit{}, false
 	w.hit, w.read = c.load(ctx, c.storage.Now(), false), true
 	w.hit.atOnce = false
 }
@@ -150,7 +149,7 @@ func (c *call[V]) readStore(ctx context.Context, w *watch) {
 // readBeside returns what the watch read, unless the store should be read again.
 func (c *call[V]) readBeside(ctx context.Context) (h hit, known bool) {
 	w := c.watch
-	if w == nil || !w.read || c.answer.partial || w.withdrawals != c.table.Withdrawals() {
+	if w == nil || !w.read || c.answer.partial || c.withdrawn() {
 		return hit{}, false
 	}
 	if w.hit.tier != 0 && !c.youngEnough(&w.hit, c.now.time) {

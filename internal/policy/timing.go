@@ -32,6 +32,7 @@ type Timing struct {
 	Left        time.Duration // until the caller's deadline, or Never
 	Timeout     time.Duration // the user's, which is exact; or zero
 	SoftTimeout time.Duration // only for a call that cannot go on in the background; or zero
+	Awaited     time.Duration // how long the caller of a call in the background can wait; or zero
 	Usual       *Usual
 	Late        int // how many of the backend's calls are late
 
@@ -49,7 +50,7 @@ func (t *Timing) Limit() time.Duration {
 	case t.Left != Never:
 		return Never
 	}
-	return max(defaultLimit, 2*t.Usual.Timeout)
+	return max(defaultLimit, 2*t.Usual.Timeout, t.Awaited)
 }
 
 // ReadAt is when the store must be read, to have its answer before the deadline.

@@ -23,13 +23,15 @@ func (t *Table) QueueDelete(a *Address, c *Change) { t.delete(a, cell.ScopeVaria
 
 func (t *Table) delete(a *Address, scope cell.Scope, c *Change) {
 	t.local.Delete(a, scope, c)
-	t.withdrawals.Add(1)
+	t.deletes[a.Stripe()].Add(1)
 }
 
-// Withdrawals changes after each delete here, and when a mode or a purge arrives.
-// Whoever keeps the result of a read to serve later must read again if it has
-// changed since before that read.
-func (t *Table) Withdrawals() uint64 { return t.withdrawals.Load() }
+// Withdrawals changes after each delete here that may cover a, and when a mode or a
+// purge arrives. Whoever keeps the result of a read to serve later must read again
+// if it has changed since before that read.
+func (t *Table) Withdrawals(a *Address) uint64 {
+	return t.ruleChanges.Load() + uint64(t.deletes[a.Stripe()].Load())
+}
 
 // QueueDeleteResource is QueueDelete for every variant or page of a's resource.
 func (t *Table) QueueDeleteResource(a *Address, c *Change) {

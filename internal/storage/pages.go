@@ -19,7 +19,7 @@ import (
 func (t *Table) Append(a *Address, r Record, c *Change, outdates bool) {
 	err := t.local.Append(a, r, c, outdates)
 	if outdates {
-		t.withdrawals.Add(1)
+		t.deletes[a.Stripe()].Add(1)
 	}
 	if err == nil {
 		return

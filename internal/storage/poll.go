@@ -24,7 +24,7 @@ func (t *Table) applyRules(r *fleet.Rules, first bool) {
 	if old := t.rules.Swap(r); !first && reflect.DeepEqual(old, r) {
 		return
 	}
-	defer t.withdrawals.Add(1)
+	defer t.ruleChanges.Add(1)
 	for shard, stamp := range r.ShardDeletes {
 		t.local.Hide(new(cell.ShardAddress(shard)), cell.ScopeShard, stamp)
 	}

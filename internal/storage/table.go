@@ -56,7 +56,8 @@ type Table struct {
 	registered        atomic.Int64 // when
 	warnedOfParts     bool         // used by pollLoop alone
 	retry             retryState   // guarded by the writer's mutex
-	withdrawals       atomic.Uint64
+	ruleChanges       atomic.Uint64
+	deletes           [cell.Stripes]atomic.Uint32 // by stripe; see Withdrawals
 	merging           atomic.Int32
 }
 

@@ -82,12 +82,12 @@ func (a *Address) Shard() int {
 	return (int(a.user[0])/(256/Shards) + int(a.bucket())*(Shards/UserPartitions)) % Shards
 }
 
-// stripe is the same for all of a partition, so one stamp orders a delete of it.
-func (a *Address) stripe() int {
+// Stripe is the same for all of a partition, so one stamp orders a delete of it.
+func (a *Address) Stripe() int {
 	if !a.HasUser() {
-		return int(binary.LittleEndian.Uint16(a.resource[2:])) % stripes
+		return int(binary.LittleEndian.Uint16(a.resource[2:])) % Stripes
 	}
-	return (int(binary.LittleEndian.Uint16(a.user[2:])) + int(a.bucket())*(stripes/UserPartitions)) % stripes
+	return (int(binary.LittleEndian.Uint16(a.user[2:])) + int(a.bucket())*(Stripes/UserPartitions)) % Stripes
 }
 
 // Key returns the store's key, with suffix added to the row.

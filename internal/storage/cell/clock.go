@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-const stripes = 4096
+// Stripes is how many values [Address.Stripe] has.
+const Stripes = 4096
 
 // A Clock follows the wall clock but does not step back with it, which would let
 // an older answer beat a newer one and make ages too small.
@@ -16,7 +17,7 @@ type Clock struct {
 
 	// Stamps rise strictly within a stripe. With one counter for all keys, a
 	// million calls a second would push them ahead of other instances' clocks.
-	last [stripes]atomic.Int64
+	last [Stripes]atomic.Int64
 }
 
 // NewClock returns a clock that is set to the wall clock.
@@ -62,17 +63,17 @@ func (c *Clock) advance(stripe int, atLeast Stamp) Stamp {
 }
 
 // Stamp returns the stamp of a call for a that begins now.
-func (c *Clock) Stamp(a *Address, now Time) Stamp { return c.advance(a.stripe(), Stamp(now)) }
+func (c *Clock) Stamp(a *Address, now Time) Stamp { return c.advance(a.Stripe(), Stamp(now)) }
 
 // StampAll returns the one stamp of a call for many addresses.
 func (c *Clock) StampAll(addresses []Address, now Time) Stamp {
 	stamp := Stamp(now)
 	for i := range addresses {
-		stamp = max(stamp, Stamp(c.last[addresses[i].stripe()].Load())+1)
+		stamp = max(stamp, Stamp(c.last[addresses[i].Stripe()].Load())+1)
 	}
 	// A stripe that many addresses share advances once, not once for each.
 	for i := range addresses {
-		if stripe := addresses[i].stripe(); Stamp(c.last[stripe].Load()) < stamp {
+		if stripe := addresses[i].Stripe(); Stamp(c.last[stripe].Load()) < stamp {
 			c.advance(stripe, stamp)
 		}
 	}
