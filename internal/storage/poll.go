@@ -21,10 +21,11 @@ func (t *Table) Mode(now Time) string { return t.rules.Load().Mode(now) }
 
 // applyRules is where a mode, a purge or another instance's wide delete arrives.
 func (t *Table) applyRules(r *fleet.Rules, first bool) {
-	if old := t.rules.Swap(r); !first && reflect.DeepEqual(old, r) {
+	if old := t.rules.Swap(r); !reflect.DeepEqual(old, r) {
+		defer t.ruleChanges.Add(1)
+	} else if !first {
 		return
 	}
-	defer t.ruleChanges.Add(1)
 	for shard, stamp := range r.ShardDeletes {
 		t.local.Hide(new(cell.ShardAddress(shard)), cell.ScopeShard, stamp)
 	}
