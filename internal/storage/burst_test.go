@@ -157,3 +157,33 @@ func TestARangeThatTheStoreRefusesHidesTheAnswerBefore(t *testing.T) {
 		})
 	}
 }
+
+// hungTable is a store in which the reads of one table never end.
+type hungTable struct {
+	store.Store
+	table string
+}
+
+func (s hungTable) Get(ctx context.Context, table string, keys []store.Key) ([]store.Entry, error) {
+	if table == s.table {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return s.Store.Get(ctx, table, keys)
+}
+
+func TestOneMethodsHungReadsDoNotMakeAnotherServeWhatWasDeleted(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		in, other := start(t, hungTable{mem.Open(), "prices"}, opts), start(t, mem.Open(), opts)
+		in.balance(1, 100, nil)
+		in.flush()
+		time.Sleep(100 * time.Millisecond)
+		in.balance(1, 100, nil) // unchanged, so it waits in the queue
+		time.Sleep(100 * time.Millisecond)
+		other.balance(1, 0, errForbidden)
+		other.flush()
+		in.askPrices([]int{1}, errBusy{})
+		time.Sleep(time.Millisecond)
+		want(t, "the forbidden balance", in.stored(1), -1)
+	})
+}

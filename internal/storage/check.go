@@ -36,7 +36,11 @@ func (t *Table) runReads(ctx context.Context, slots []*slot) {
 		}
 	}()
 	err = guard(func() error { return t.check(ctx, reads) })
-	t.storage.stalled.Store(err != nil && ctx.Err() != nil)
+	timedOut := err != nil && ctx.Err() != nil
+	t.readTimedOut.Store(timedOut)
+	if !timedOut {
+		t.storage.stalled.Store(false)
+	}
 }
 
 // check finds the newest answer for each read, and clears its error if it does.

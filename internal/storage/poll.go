@@ -93,6 +93,9 @@ func (s *Storage) pollLoop() {
 			close(s.firstPoll)
 		}
 		for _, t := range s.Tables() {
+			if err == nil {
+				t.readTimedOut.Store(false)
+			}
 			// What fails here is tried again, and the writer logs a store that is down.
 			_ = guard(func() error { return t.upkeep(ctx, err == nil) })
 		}

@@ -111,6 +111,10 @@ func (t *Table) read(ctx context.Context, addresses []Address, found []Found, be
 	}
 }
 
+// stalled reports whether a wait for the store is known to be in vain. Another
+// table's timeouts do not show that, since the fault may be that table's alone.
+func (t *Table) stalled() bool { return t.readTimedOut.Load() || t.storage.stalled.Load() }
+
 // find fills found from memory and the store, and returns the last failure.
 func (t *Table) find(
 	ctx context.Context, addresses []Address, found []Found, limit time.Duration, beforeBackend bool,
@@ -134,7 +138,7 @@ func (t *Table) find(
 		return nil
 	}
 
-	stalled := s.stalled.Load()
+	stalled := t.stalled()
 	if covered && !beforeBackend {
 		limit = min(limit, max(s.ReadLimit(ctx, true), slowRead))
 	}

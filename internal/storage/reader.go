@@ -109,7 +109,7 @@ func (r *reader) do(req *request, limit time.Duration, patient bool) error {
 		case <-req.ctx.Done():
 		case <-timeout:
 			left := req.remaining.Load()
-			if patient && left < remaining && !r.table.storage.stalled.Load() {
+			if patient && left < remaining && !r.table.stalled() {
 				remaining = left
 				continue
 			}

@@ -66,7 +66,7 @@ type Storage struct {
 	samples  sampleRunner
 
 	firstPoll chan struct{} // closed when the first attempt to load the directives has ended
-	stalled   atomic.Bool   // the last read timed out
+	stalled   atomic.Bool   // that attempt timed out, and nothing has been read since
 
 	life    context.Context // ends when Close has drained the queue
 	stop    context.CancelFunc

@@ -59,6 +59,7 @@ type Table struct {
 	ruleChanges       atomic.Uint64
 	deletes           [cell.Stripes]atomic.Uint32 // by stripe; see Withdrawals
 	merging           atomic.Int32
+	readTimedOut      atomic.Bool // the last one did, since the last good poll
 }
 
 // A decoder reads the values of another release's layout, or says why it cannot.
