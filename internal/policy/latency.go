@@ -16,6 +16,12 @@ type Usual struct {
 // quick is the most that an answer can take and still show no queue at the backend.
 func (u *Usual) quick() time.Duration { return max(u.Median*3/2, u.High) + 10*time.Millisecond }
 
+// stretch lengthens a period for a backend whose answers take seconds, since
+// evidence about it arrives that much later.
+func (u *Usual) stretch(period time.Duration) time.Duration {
+	return scale(period, max(1, u.Median.Seconds()))
+}
+
 // unknownUsual stands for a backend that has not answered yet.
 var unknownUsual = Usual{Slow: DefaultTimeout - behindAfter, Timeout: DefaultTimeout}
 
@@ -60,7 +66,7 @@ func (l *latency) add(took, now time.Duration, hold bool) {
 	u, passed := &l.usual, min(now-l.updated, doubleEvery)
 	l.updated = now
 	if l.count > firstSamples || hold && l.count > 1 {
-		rise := math.Exp2(passed.Seconds() / doubleEvery.Seconds())
+		rise := math.Exp2(passed.Seconds() / u.stretch(doubleEvery).Seconds())
 		if hold {
 			rise = 1
 		}

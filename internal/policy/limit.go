@@ -33,9 +33,9 @@ type limit struct {
 	rampSince time.Duration
 }
 
-func (l *limit) take(now time.Duration) bool {
+func (l *limit) take(u *Usual, now time.Duration) bool {
 	if l.ramping {
-		l.value = min(maxLimit, max(l.value, rampStart*math.Exp2((now-l.rampSince).Seconds())))
+		l.value = min(maxLimit, max(l.value, rampStart*math.Exp2((now-l.rampSince).Seconds()/u.stretch(time.Second).Seconds())))
 	}
 	if l.inFlight >= max(1, int(l.value)) || l.value < 1 && now < l.resumeAt {
 		return false

@@ -109,7 +109,7 @@ func (s *Shedder) Admit(t *Ticket, now time.Duration) bool {
 		return true
 	}
 	s.lastCall.Store(int64(now))
-	t.inLimit = s.limit.take(now)
+	t.inLimit = s.limit.take(s.Usual(), now)
 	t.Glance = t.inLimit && s.farBehind && s.limit.value == minLimit
 	if !t.inLimit {
 		s.lastShed = now
@@ -264,7 +264,7 @@ func (s *Shedder) learnLocked(t *Ticket, took, now time.Duration) {
 		s.stopLocked()
 	case s.measuring != nil:
 		s.measureLocked(t, took, now)
-	case s.behind.Load() && now-s.since > lasting:
+	case s.behind.Load() && now-s.since > s.Usual().stretch(lasting):
 		// Either the load keeps the backend slow, or it has changed for good. With
 		// the load taken off, its latency says which.
 		s.measuring, s.measureFrom = &latency{}, now+s.Usual().Slow

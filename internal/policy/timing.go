@@ -87,7 +87,7 @@ func (t *Timing) briefWait() time.Duration {
 	if t.Glance {
 		return min(t.Usual.quick()*3/2, t.Usual.Slow)
 	}
-	return min(2*t.Usual.Slow, t.Usual.Timeout)
+	return min(2*t.Usual.Slow, max(DefaultTimeout, t.Usual.Slow*5/4))
 }
 
 // Hasty reports whether a healthy backend could need more than the given time,
