@@ -59,8 +59,9 @@ func (l *limit) inTime(took time.Duration, u *Usual) {
 	case quick && l.value < 1:
 		l.value = min(1, 8*l.value)
 	case quick:
-		// A backend whose answers take seconds gives few chances to grow.
-		l.value += min(1+2*u.Median.Seconds(), 4)
+		// A backend whose answers take seconds gives few chances to grow. A large limit
+		// only doubles in each round, or it would overshoot by a long queue.
+		l.value += min(1+2*u.Median.Seconds(), 4, max(1, 256/l.value))
 	default:
 		l.value += min(l.value, 1) / 8
 	}
