@@ -126,7 +126,7 @@ func TestMemoryNeverServesWhatIsOutdatedAndTheStoreEndsUpToDate(t *testing.T) {
 			}
 		}
 		flush := m.state.BeginFlush()
-		for jobs := append(m.writing, m.take()...); len(jobs) > 0; jobs = m.take() {
+		for jobs := slices.Concat(m.writing, m.take()); len(jobs) > 0; jobs = m.take() {
 			for _, j := range jobs {
 				m.store(j, false)
 			}

@@ -2,6 +2,7 @@ package local
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/lastgood/lastgood/internal/storage/cell"
@@ -50,7 +51,7 @@ func TestEachPartIsMergedDeletedOrCountedAndEveryFlushEnds(t *testing.T) {
 		}
 		flushes = append(flushes, st.BeginFlush())
 		other.write()
-		for jobs := append(writing, r.take()...); len(jobs) > 0; jobs = r.take() {
+		for jobs := slices.Concat(writing, r.take()); len(jobs) > 0; jobs = r.take() {
 			for _, j := range jobs {
 				finish(j, nil)
 			}
