@@ -286,6 +286,9 @@ func (c *call[V]) timingFor(ctx context.Context) policy.Timing {
 	t := policy.Timing{Left: policy.Never, Timeout: c.options.Timeout, Usual: c.backend.shedder.Usual(), Glance: c.ticket.Glance}
 	if deadline, ok := ctx.Deadline(); ok {
 		t.Left = max(0, min(deadline.Sub(c.cache.epoch), policy.Never/2)-c.now.tick)
+		if deadline == deadline.Round(0) { //nolint:staticcheck // only == sees the monotonic reading
+			t.Left = max(0, min(time.Until(deadline), policy.Never/2)) // the wall clock may have stepped since the epoch
+		}
 	}
 	t.Awaited = c.awaited
 	if c.inline {

@@ -14,11 +14,11 @@ import (
 // backendContext is the context of one backend call. It has no timer: the engine
 // cuts it. It also tracks the fallbacks that the backend func itself is served.
 type backendContext struct {
-	tracker  Tracker                 // whose outer is the parent
-	refusals atomic.Pointer[refusal] // of the methods that the backend func called
-	cache    *Cache
-	deadline time.Duration // from the cache's epoch; zero if the parent's is all
-	exact    bool          // the user set the deadline
+	tracker     Tracker                    // whose outer is the parent
+	innerErrors atomic.Pointer[innerError] // of the methods that the backend func called
+	cache       *Cache
+	deadline    time.Duration // from the cache's epoch; zero if the parent's is all
+	exact       bool          // the user set the deadline
 
 	truncated atomic.Bool
 

@@ -118,7 +118,7 @@ func (c *call[V]) callBackend(permit breaker.Permit) {
 	c.now = c.clock()
 
 	facts := policy.Call{Effect: policy.Effect(a.Effect), Disguise: policy.Reason(a.Reason)}
-	facts.Finding = classifyAnswer(a, c.options.Classify, bc.refusals.Load())
+	facts.Finding = classifyAnswer(a, c.options.Classify, bc.innerErrors.Load())
 	if a.Err != nil {
 		c.explainFailure(&facts, ending)
 	}
@@ -127,7 +127,7 @@ func (c *call[V]) callBackend(permit breaker.Permit) {
 		c.stopWatch(v.FallBack)
 		facts.Inconclusive = facts.Inconclusive || c.watch.inconclusive
 		*v = policy.Judge(&facts)
-		if v.Reason == policy.ReasonTimeout && v.FallBack {
+		if v.Reason == policy.ReasonTimeout && (v.FallBack || c.timing.Usual.FarBeyond(c.now.tick-c.ticket.Began)) {
 			b.shedder.Slow(&c.ticket, c.now.tick)
 		}
 	}
@@ -175,6 +175,9 @@ func (c *call[V]) learn(facts *policy.Call) {
 		c.logDisguise(Reason(v.Reason))
 	}
 	if !v.Answered {
+		if facts.Marked {
+			noteInnerError(c.context.tracker.outer, c.answer.Err, facts.Finding)
+		}
 		return
 	}
 	c.Origin = Backend
@@ -186,6 +189,6 @@ func (c *call[V]) learn(facts *policy.Call) {
 		b.brokenKeys.Answered(c.ticket.Key, c.now.tick)
 	}
 	if v.Reason != 0 {
-		noteRefusal(c.context.tracker.outer, c.answer.Err, facts.Finding)
+		noteInnerError(c.context.tracker.outer, c.answer.Err, facts.Finding)
 	}
 }

@@ -74,8 +74,14 @@ func NewInterval[K, T any](cache *Cache, name string, scope Scope, when func(T) 
 // of the range, as at a page limit. A backend func calls it with the context it
 // was given. Only the part of the range that the answer completed is saved.
 func Truncated(ctx context.Context) {
-	if c, ok := ctx.Value(backendKey{}).(*backendContext); ok {
+	// Other wrapped calls may lie between the interval and the func that knows.
+	for {
+		c, ok := ctx.Value(backendKey{}).(*backendContext)
+		if !ok {
+			return
+		}
 		c.truncated.Store(true)
+		ctx = c.tracker.outer
 	}
 }
 

@@ -79,29 +79,29 @@ func marked(err error, outcome classify.Outcome, retryAfter time.Duration) error
 	return &classify.Mark{Err: err, Outcome: outcome, RetryAfter: retryAfter}
 }
 
-// A refusal is an error that an inner method found to be Gone or Rejected. Its
-// mark is gone by the time the outer method sees it, which must not take it for
-// an outage and serve what was just forbidden.
-type refusal struct {
+// An innerError is an error that an inner method found marked, or to be a refusal.
+// Its mark is gone by the time the outer method sees it, which must not take a
+// refusal for an outage and serve what was just forbidden.
+type innerError struct {
 	err     error
 	finding classify.Finding
-	earlier *refusal
+	earlier *innerError
 }
 
-// noteRefusal tells the method whose backend func is running under ctx, if any.
-func noteRefusal(ctx context.Context, err error, finding classify.Finding) {
+// noteInnerError tells the method whose backend func is running under ctx, if any.
+func noteInnerError(ctx context.Context, err error, finding classify.Finding) {
 	outer, ok := ctx.Value(backendKey{}).(*backendContext)
 	if !ok || err == nil {
 		return
 	}
-	r := &refusal{err, finding, outer.refusals.Load()}
-	for !outer.refusals.CompareAndSwap(r.earlier, r) {
-		r.earlier = outer.refusals.Load()
+	r := &innerError{err, finding, outer.innerErrors.Load()}
+	for !outer.innerErrors.CompareAndSwap(r.earlier, r) {
+		r.earlier = outer.innerErrors.Load()
 	}
 }
 
-// find returns the refusal that err wraps, if any.
-func (r *refusal) find(err error) *refusal {
+// find returns the inner error that err wraps, if any.
+func (r *innerError) find(err error) *innerError {
 	for r != nil && !errors.Is(err, r.err) {
 		r = r.earlier
 	}
@@ -111,7 +111,7 @@ func (r *refusal) find(err error) *refusal {
 // classifyAnswer says what a means, and leaves in a.Err what the caller is to get.
 // The adapter's word comes first, then a mark, the method's own classifier, the
 // refusals of inner methods, and the default classifier.
-func classifyAnswer[V any](a *Answer[V], custom func(any, error) Outcome, inner *refusal) classify.Finding {
+func classifyAnswer[V any](a *Answer[V], custom func(any, error) Outcome, inner *innerError) classify.Finding {
 	shown := cmp.Or(a.Classified, a.Err)
 	if shown == nil && custom == nil && a.Outcome <= OutcomeGood {
 		return classify.Finding{Outcome: classify.Good}

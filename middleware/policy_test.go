@@ -354,3 +354,45 @@ func TestWhatIsWithdrawnBeforeTheCutIsNotServed(t *testing.T) {
 		})
 	}
 }
+
+func TestQuickCallersOfAQuickBackendSurviveAHang(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		r := newRig(t, mem, opts, nil)
+		r.traffic(time.Second, taking(time.Millisecond, answering(1)))
+		for i := range 500 {
+			time.Sleep(10 * time.Millisecond)
+			// A slow refusal of one key among healthy ones is no hang.
+			if _, _, err := r.within(20*time.Millisecond, "0", hanging); err == nil {
+				t.Fatal("a hasty caller was served while the backend was healthy")
+			}
+			r.save(fmt.Sprint(1+i%40), 1)
+		}
+		for i := range 500 {
+			time.Sleep(10 * time.Millisecond)
+			if res, _, err := r.within(20*time.Millisecond, fmt.Sprint(i%50), hanging); err != nil && i > 100 {
+				t.Fatalf("call %d: %+v, %v", i, res, err)
+			}
+		}
+	})
+}
+
+func TestAnInnerFuncsWordReachesTheOuterMethod(t *testing.T) {
+	eachTier(t, func(t *testing.T, mem *memstore.Store, opts middleware.Options) {
+		r := newRig(t, mem, opts, nil)
+		inner := testrig.Must(middleware.NewMethod[string, Account](r.cache, "inner", middleware.Shared(), nil))
+		r.save("k", 1)
+		_, res, _ := r.accounts.Do(t.Context(), "k", inner.Wrap(failing(middleware.Outage(errors.New("access denied")))))
+		equal(t, "a marked outage", res.Origin, middleware.Fallback)
+
+		history := testrig.Must(middleware.NewInterval[string](r.cache, "history", middleware.Shared(), Operation.Time, nil))
+		_, listed, _ := history.Do(t.Context(), "k", time.Now().Add(-day), time.Now(),
+			func(ctx context.Context, key string, _, _ time.Time) ([]Operation, error) {
+				_, _, err := inner.Do(ctx, key, func(ctx context.Context, _ string) (Account, error) {
+					middleware.Truncated(ctx)
+					return Account{}, nil
+				})
+				return nil, err
+			})
+		equal(t, "truncated", listed.Truncated, true)
+	})
+}

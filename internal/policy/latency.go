@@ -11,10 +11,17 @@ type Usual struct {
 	Median, High time.Duration // of good answers; High is the 90th percentile
 	Slow         time.Duration // a call that takes longer is slow
 	Timeout      time.Duration // the default one, for a call with a stored answer
+	settled      bool          // it comes from a full set of samples
 }
 
 // quick is the most that an answer can take and still show no queue at the backend.
 func (u *Usual) quick() time.Duration { return max(u.Median*3/2, u.High) + 10*time.Millisecond }
+
+// FarBeyond reports whether a wait was many times what the backend is well known to
+// need. Such a timeout is a slow call, even if its caller was hasty.
+func (u *Usual) FarBeyond(waited time.Duration) bool {
+	return u.settled && waited >= max(5*u.High, 5*time.Millisecond)
+}
 
 // stretch lengthens a period for a backend whose answers take seconds, since
 // evidence about it arrives that much later.
@@ -79,7 +86,7 @@ func (l *latency) add(took, now time.Duration, hold bool) {
 	if l.count == 1 {
 		median = min(median, loneMedian)
 	}
-	u.Median, u.High, u.Slow = median, high, slow
+	u.Median, u.High, u.Slow, u.settled = median, high, slow, l.count >= latencySamples
 	l.setTimeout(now)
 }
 
