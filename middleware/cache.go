@@ -91,7 +91,8 @@ func (c *Cache) Plan(ctx context.Context) (*codec.Plan, error) {
 }
 
 // Flush returns when every write accepted before it is in the store. While the
-// store is down it waits, until ctx ends.
+// store is down it waits, until ctx ends. An answer that was dropped before Flush
+// began is counted in Stats, and not reported here.
 func (c *Cache) Flush(ctx context.Context) error {
 	c.flushAdapters()
 	return failed("flush", c.storage.Flush(ctx))

@@ -30,8 +30,9 @@ type Options struct {
 	// after its last check, while the store is down. The default is 15 minutes.
 	MemoryGrace time.Duration
 
-	// QueueBytes bounds the answers that wait to be written. Past it, new ones
-	// are dropped and counted. The default is 64 MiB.
+	// QueueBytes bounds the answers that wait to be written. Past it, the method
+	// that holds the most has some dropped and counted. Deletes have as much again.
+	// The default is 64 MiB.
 	QueueBytes int64
 
 	// ReadTimeout bounds one read of the store. The default is 3 seconds.
