@@ -75,11 +75,12 @@ func (s *Store) Export(ctx context.Context, table string, cursor []byte) ([]stor
 	}
 
 	part, more, err := s.exportPage(ctx, c, t, &at)
-	if isOverwhelmed(err) && at.Width >= 16 {
+	switch {
+	case isOverwhelmed(err) && at.Width >= 16:
 		at.narrow()
-	} else if err != nil {
+	case err != nil:
 		return nil, nil, s.readError(ctx, c, t, explain(err))
-	} else if !more {
+	case !more:
 		return part, nil, nil
 	}
 	next, err := json.Marshal(at)

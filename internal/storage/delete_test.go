@@ -214,7 +214,8 @@ func TestAUsersRefusalsDoNotPileUpRangeTombstones(t *testing.T) {
 				ctx := context.WithValue(as(t.Context(), "ann"), statusKey{}, status)
 				req := testrig.Must(http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprint("http://bank.invalid/", path), nil))
 				req.Header.Set("Accept-Language", language)
-				resp := testrig.Must(transport.RoundTrip(req))
+				resp, err := transport.RoundTrip(req)
+				testrig.Check(t, err)
 				testrig.Check(t, resp.Body.Close())
 				return resp.StatusCode
 			}

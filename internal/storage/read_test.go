@@ -82,12 +82,17 @@ func TestACancelledReadIsPromptUncountedAndNeverMade(t *testing.T) {
 			callers.Go(func() { leaving.history(id, errBusy{}) })
 			synctest.Wait()
 		}
-		time.AfterFunc(10*time.Millisecond, cancel)
+		time.Sleep(10 * time.Millisecond)
+		want(t, "scans", mem.Calls(memstore.Scan)-scans, 16)
+		cancel()
 		callers.Wait()
 		want(t, "waited", time.Since(began), 10*time.Millisecond)
+		// A cancellation reaches derived contexts one by one, so a scan may begin while it spreads.
+		synctest.Wait()
+		scans = mem.Calls(memstore.Scan)
 		time.Sleep(time.Second)
 		want(t, "gets", mem.Calls(memstore.Get)-gets, 16)
-		want(t, "scans", mem.Calls(memstore.Scan)-scans, 16)
+		want(t, "scans after the callers left", mem.Calls(memstore.Scan)-scans, 0)
 		want(t, "counted", len(in.stats("balances").Unusable)+len(in.stats("payments").Unusable), 0)
 	})
 }

@@ -106,8 +106,10 @@ func TestRPCErrors(t *testing.T) {
 	meanings{
 		outage: []error{
 			connect.NewError(connect.CodeUnavailable, errors.New("not found")), status.Error(codes.Aborted, "x"),
-			status.Error(codes.Unknown, "x"), etcd.ErrNoLeader, jsonrpc.Error{Code: jsonrpc.InternalError},
-			rpc.ErrShutdown, lb.ErrNoEndpoints, lb.RetryError{RawErrors: []error{errOpaque, down}, Final: down},
+			status.Error(codes.Unknown, "x"), etcd.ErrNoLeader,
+			jsonrpc.Error{Code: jsonrpc.InternalError},
+			rpc.ErrShutdown, lb.ErrNoEndpoints,
+			lb.RetryError{RawErrors: []error{errOpaque, down}, Final: down},
 		},
 		throttled: []error{ratelimit.ErrLimited, etcd.ErrTooManyRequests},
 		missing: []error{
@@ -115,12 +117,15 @@ func TestRPCErrors(t *testing.T) {
 			&jsonrpc.Error{Code: jsonrpc.InternalError, Message: "no such account"},
 		},
 		forbidden: []error{
-			denied, etcd.ErrPermissionDenied, status.Error(codes.Unknown, "access denied"), jsonrpc.Error{Code: 403},
-			lb.RetryError{RawErrors: []error{denied, down}, Final: down}, aggregate.NewAggregate([]error{down, denied}),
+			denied, etcd.ErrPermissionDenied, status.Error(codes.Unknown, "access denied"),
+			jsonrpc.Error{Code: 403},
+			lb.RetryError{RawErrors: []error{denied, down}, Final: down},
+			aggregate.NewAggregate([]error{down, denied}),
 			lb.RetryError{RawErrors: []error{errors.New("access denied"), down}, Final: down},
 		},
 		rejected: []error{
-			jsonrpc.Error{Code: jsonrpc.InvalidParamsError}, jsonrpc.Error{Code: jsonrpc.MethodNotFoundError},
+			jsonrpc.Error{Code: jsonrpc.InvalidParamsError},
+			jsonrpc.Error{Code: jsonrpc.MethodNotFoundError},
 			&jsonrpc.Error{Code: 7, Message: "x"}, twirp.NewError(twirp.Malformed, "x"), etcd.ErrCompacted,
 		},
 		unknown: []error{rpc.ServerError("rpc: can't find method Bank.Get")},
@@ -134,24 +139,24 @@ func mysqlError(number uint16, state, message string) error {
 // redisError returns what the client makes of a server that gives every command one reply.
 func redisError(t *testing.T, reply string) error {
 	listener := testrig.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-	defer listener.Close()
+	defer listener.Close() //nolint:errcheck // the test is over
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
-			defer conn.Close()
+			defer conn.Close() //nolint:errcheck // the test is over
 			fmt.Fprintf(conn, "-ERR unknown command 'hello'\r\n%s\r\n", reply)
 			_, _ = io.Copy(io.Discard, conn)
 		}
 	}()
 	client := redis.NewClient(&redis.Options{Addr: listener.Addr().String(), MaxRetries: -1, Protocol: 2, DisableIdentity: true})
-	defer client.Close()
+	defer client.Close() //nolint:errcheck // the test is over
 	return client.Get(t.Context(), "k").Err()
 }
 
 func sqliteErrors(t *testing.T) (busy, syntax error) {
 	path := filepath.Join(t.TempDir(), "db")
 	first, second := testrig.Must(sql.Open("sqlite", path)), testrig.Must(sql.Open("sqlite", path))
-	defer first.Close()
-	defer second.Close()
+	defer first.Close()  //nolint:errcheck // the test is over
+	defer second.Close() //nolint:errcheck // the test is over
 	testrig.Must(first.ExecContext(t.Context(), "BEGIN EXCLUSIVE"))
 	_, busy = second.ExecContext(t.Context(), "BEGIN EXCLUSIVE")
 	_, syntax = first.ExecContext(t.Context(), "SELECT * FROM absent")
@@ -164,8 +169,11 @@ func TestDatabaseErrors(t *testing.T) {
 		outage: []error{
 			&pgconn.PgError{Code: "40001"}, &pgconn.PgError{Code: "55P03"}, &pq.Error{Code: "40P01"}, &pq.Error{Code: "57P01"},
 			mysqlError(1205, "HY000", "x"), mysqlError(1213, "40001", "x"), mysqlError(1040, "08004", "x"), mysql.ErrInvalidConn,
-			mssql.Error{Number: 1205, Class: 13}, mssql.Error{Number: 824, Class: 24}, busy,
-			mongo.CommandError{Code: 10107}, mongo.CommandError{Wrapped: context.DeadlineExceeded},
+			mssql.Error{Number: 1205, Class: 13},
+			mssql.Error{Number: 824, Class: 24},
+			busy,
+			mongo.CommandError{Code: 10107},
+			mongo.CommandError{Wrapped: context.DeadlineExceeded},
 			&gocql.RequestErrUnavailable{}, gocql.ErrNoConnections, gocql.ErrTimeoutNoResponse, memcache.ErrNoServers,
 			redisError(t, "-LOADING x"), redisError(t, "-CLUSTERDOWN x"), redis.ErrPoolTimeout,
 		},
@@ -176,11 +184,15 @@ func TestDatabaseErrors(t *testing.T) {
 		},
 		forbidden: []error{
 			&pq.Error{Code: "42501"}, mysqlError(1142, "42000", "x"), &mysql.MySQLError{Number: 1143},
-			mssql.Error{Number: 229, Class: 14}, mongo.CommandError{Code: 13}, redisError(t, "-NOPERM x"),
+			mssql.Error{Number: 229, Class: 14},
+			mongo.CommandError{Code: 13},
+			redisError(t, "-NOPERM x"),
 		},
 		rejected: []error{
 			&pgconn.PgError{Code: "28P01"}, mysqlError(1045, "28000", "Access denied for user 'a'@'b'"),
-			mssql.Error{Number: 18456, Class: 14}, mongo.CommandError{Code: 18}, redisError(t, "-WRONGTYPE x"),
+			mssql.Error{Number: 18456, Class: 14},
+			mongo.CommandError{Code: 18},
+			redisError(t, "-WRONGTYPE x"),
 			&pq.Error{Code: "42P01", Message: "does not exist"}, mysqlError(1146, "42S02", "doesn't exist"), noTable,
 		},
 		unknown: []error{mysqlError(1105, "HY000", "x"), mongo.CommandError{Code: 403}, gocql.ErrKeyspaceDoesNotExist},
@@ -238,7 +250,7 @@ func TestAFailureToFetchACredentialDeletesNothing(t *testing.T) {
 
 func googleErrors(code int, reason string) []error {
 	body := fmt.Sprintf(`{"error":{"code":%d,"message":"x","errors":[{"reason":%q}]}}`, code, reason)
-	bare := googleapi.CheckResponse(response(code, body))
+	bare := googleapi.CheckResponse(response(code, body)) //nolint:bodyclose // in memory
 	wrapped, _ := apierror.FromError(bare)
 	return []error{bare, wrapped}
 }
@@ -248,7 +260,7 @@ func TestGoogleAndAzureErrors(t *testing.T) {
 		meanings{throttled: googleErrors(403, reason)}.check(t)
 	}
 	fromAzure := func(code int, name string) error {
-		return azure.NewResponseError(response(code, "", "X-Ms-Error-Code", name))
+		return azure.NewResponseError(response(code, "", "X-Ms-Error-Code", name)) //nolint:bodyclose // in memory
 	}
 	meanings{
 		outage:    append(googleErrors(503, "backendError"), fromAzure(500, "OperationTimedOut")),
@@ -270,8 +282,8 @@ func TestTheWaitIsRead(t *testing.T) {
 	for _, err := range []error{
 		testrig.Must(status.New(codes.ResourceExhausted, "x").WithDetails(&errdetails.Help{}, info)).Err(),
 		byDetail, byHeader, fromS3, fromGitHub, fromStripe, kube.NewTooManyRequests("x", 30),
-		googleapi.CheckResponse(response(429, "", "Retry-After", "30")),
-		azure.NewResponseError(response(429, "", "Retry-After", "30")),
+		googleapi.CheckResponse(response(429, "", "Retry-After", "30")), //nolint:bodyclose // in memory
+		azure.NewResponseError(response(429, "", "Retry-After", "30")),  //nolint:bodyclose // in memory
 	} {
 		if got := classify.Inspect(errors.Join(errOpaque, fmt.Errorf("wrapped: %w", err))).RetryAfter; got != want {
 			t.Errorf("%T (%v): got %v", err, err, got)

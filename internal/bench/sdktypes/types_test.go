@@ -55,7 +55,7 @@ func (f *filler) fill(v reflect.Value, depth int) {
 		*v = resource.MustParse(fmt.Sprint(f.next, "m"))
 		return
 	case *metav1.FieldsV1:
-		v.Raw = []byte(`{"f:spec":{}}`)
+		v.SetRawString(`{"f:spec":{}}`)
 		return
 	case *stripe.PaymentSource: // only one of its choices is ever set
 		*v = stripe.PaymentSource{ID: "c", Type: stripe.PaymentSourceTypeCard, Card: &stripe.Card{ID: "c", Object: "card"}}

@@ -41,7 +41,9 @@ func TestAPartThatRepeatsOnlyForAMomentIsNoReadiness(t *testing.T) {
 		perSecond       int
 		changes, length time.Duration
 	}{
-		{25, time.Second, 4 * time.Second}, {25, time.Second, 5 * time.Minute}, {2000, time.Second, 30 * time.Second},
+		{25, time.Second, 4 * time.Second},
+		{25, time.Second, 5 * time.Minute},
+		{2000, time.Second, 30 * time.Second},
 		{5, time.Minute, 5 * time.Minute},
 	} {
 		r := report(c.perSecond, c.length, false, func(since time.Duration) map[string]string {

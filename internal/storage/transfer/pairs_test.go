@@ -31,8 +31,8 @@ func TestAMoveBetweenEachPairOfStores(t *testing.T) {
 			moved.wantServed(1, user("kept"), user("sealed"), user("newer here"), user("forgotten"), user("erased"))
 			moved.wantServed(2, user("newer there"), user("only there"))
 			moved.wantServed(0, user("erased there"))
-			copied := cells(t, target, "accounts")
-			for key, want := range cells(t, source, "accounts") {
+			copied := cells(t, target)
+			for key, want := range cells(t, source) {
 				got := copied[key]
 				if got.Stamp == want.Stamp && (got.TTL-want.TTL).Abs() > time.Minute {
 					t.Errorf("a cell with %v to live has %v in the copy", want.TTL, got.TTL)

@@ -112,12 +112,12 @@ func mustCopy(t *testing.T, from, to store.Store) middleware.CopyProgress {
 	return done
 }
 
-// cells returns the puts of a table, by key.
-func cells(t *testing.T, db store.Store, table string) map[string]store.Mutation {
+// cells returns the puts of the accounts table, by key.
+func cells(t *testing.T, db store.Store) map[string]store.Mutation {
 	t.Helper()
 	puts := map[string]store.Mutation{}
 	for cursor, more := []byte(nil), true; more; more = cursor != nil {
-		part, next, err := db.(store.Exporter).Export(t.Context(), table, cursor)
+		part, next, err := db.(store.Exporter).Export(t.Context(), "accounts", cursor)
 		testrig.Check(t, err)
 		for _, m := range part {
 			if m.Op == store.Put {

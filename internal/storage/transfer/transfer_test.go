@@ -49,7 +49,7 @@ func TestAnEmptyStoreGetsTheSameSchemaAndCells(t *testing.T) {
 			t.Errorf("got %+v", done)
 		}
 		schemas := cmp.Diff(testrig.Must(from.Schema(t.Context())), testrig.Must(to.Schema(t.Context())))
-		if diff := schemas + cmp.Diff(cells(t, from, "accounts"), cells(t, to, "accounts")); diff != "" {
+		if diff := schemas + cmp.Diff(cells(t, from), cells(t, to)); diff != "" {
 			t.Error(diff)
 		}
 		written := to.Mutations("accounts")
@@ -201,7 +201,7 @@ func TestADamagedCellStillHidesTheAnswerBeforeIt(t *testing.T) {
 	inBubble(t, func(t *testing.T, old *service[account], from, to *memstore.Store) {
 		old.save(1, "ann")
 		mustCopy(t, from, to)
-		for _, m := range cells(t, from, "accounts") {
+		for _, m := range cells(t, from) {
 			m.Stamp, m.Cell = m.Stamp+1, m.Cell[1:]
 			testrig.Check(t, errors.Join(from.Write(t.Context(), []store.Mutation{m})...))
 		}

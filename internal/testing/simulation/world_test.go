@@ -56,7 +56,7 @@ func simulate(seed uint64, s sabotage) *world {
 	}
 	w.retention = pick(rng, w.maxAge, 30*24*time.Hour)
 	w.labels = newLabels()
-	defer w.labels.cache.Close()
+	defer w.labels.cache.Close() //nolint:errcheck // its store may be down on purpose
 	if slices.Contains(w.methods, prices) {
 		w.floods = rng.IntN(2)
 	}
