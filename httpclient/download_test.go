@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/lastgood/lastgood/httpclient"
@@ -110,6 +111,7 @@ func TestSlowBodyThatNobodyWaitsForIsSaved(t *testing.T) {
 		*d = download{body: body, takes: 3 * time.Second}
 		f.wantStored("older")
 		time.Sleep(4 * time.Second)
+		synctest.Wait()
 		*d = download{}
 		f.down()
 		f.wantStored(body)

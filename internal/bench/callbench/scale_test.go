@@ -41,7 +41,8 @@ func TestHeapStaysWithinTheConfiguredBytes(t *testing.T) {
 			}
 			used, s := heap()-before, cache.Stats()
 			t.Logf("heap is %.2fx the configured bytes", float64(used)/configured)
-			if s.MemoryBytes+s.QueueBytes < configured*99/100 || used > configured*13/10+constant {
+			const full = configured/2 + configured/2*7/8 // one method never gets the whole queue
+			if s.MemoryBytes+s.QueueBytes < full*99/100 || used > configured*13/10+constant {
 				t.Errorf("heap %d, with %d in the LRU tier and %d queued", used, s.MemoryBytes, s.QueueBytes)
 			}
 		})
