@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"go/types"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -48,6 +49,9 @@ func TestPublicAPIIsAsListed(t *testing.T) {
 	}
 }
 
+// madeUpName is what the compiler calls an unnamed result. Only some readers of its output show it.
+var madeUpName = regexp.MustCompile(`#rv\d+ `)
+
 // exported returns one line for each exported name, field and method of pkg.
 func exported(pkg *types.Package) (lines []string) {
 	short := func(other *types.Package) string {
@@ -56,7 +60,9 @@ func exported(pkg *types.Package) (lines []string) {
 		}
 		return other.Name()
 	}
-	add := func(format string, args ...any) { lines = append(lines, pkg.Name()+": "+fmt.Sprintf(format, args...)) }
+	add := func(format string, args ...any) {
+		lines = append(lines, pkg.Name()+": "+madeUpName.ReplaceAllString(fmt.Sprintf(format, args...), ""))
+	}
 	for _, name := range pkg.Scope().Names() {
 		object := pkg.Scope().Lookup(name)
 		if !object.Exported() {
