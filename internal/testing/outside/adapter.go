@@ -58,7 +58,7 @@ func (c *Client) send(ctx context.Context, command string) (string, error) {
 		return "", err
 	}
 	text := textproto.NewConn(conn)
-	defer text.Close()
+	defer text.Close() //nolint:errcheck // the reply has been read
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	if err := text.PrintfLine("%s", command); err != nil {
 		return "", err
