@@ -73,7 +73,7 @@ func (l *latency) add(took, now time.Duration, hold bool) {
 	u, passed := &l.usual, min(now-l.updated, doubleEvery)
 	l.updated = now
 	if l.count > firstSamples || hold && l.count > 1 {
-		rise := math.Exp2(passed.Seconds() / u.stretch(doubleEvery).Seconds())
+		rise := math.Exp2(passed.Seconds() / doubleEvery.Seconds())
 		if hold {
 			rise = 1
 		}
@@ -104,7 +104,7 @@ func (l *latency) setTimeout(now time.Duration) {
 	if now-l.slowestAt > slowestLife {
 		l.slowest = [2]time.Duration{}
 	}
-	l.usual.Timeout = max(DefaultTimeout, l.usual.Slow, l.slowest[1]*3/2)
+	l.usual.Timeout = max(DefaultTimeout, l.usual.Slow, 2*l.slowest[1])
 }
 
 func scale(d time.Duration, factor float64) time.Duration {

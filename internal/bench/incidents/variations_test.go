@@ -38,7 +38,7 @@ func variations() []variation {
 		{"rate_5000", atRate(5000), "01 02 03 04 05 06 07 09 10 11 12 13 14 15 17 18 19 20", "07"},
 		{"latency_1ms", atLatency(time.Millisecond), latencyRows, "01 06 14 15 16 17"},
 		{"latency_300ms", atLatency(300 * time.Millisecond), latencyRows, "01 07 11 14 15 16 17"},
-		{"latency_5s", atLatency(5 * time.Second), latencyRows, "01 07 14 15 16 17"},
+		{"latency_5s", atLatency(5 * time.Second), latencyRows, "01 07 14 15 16"},
 		{"one_key", func(s *setting) { s.keys, s.newShare = 1, 0 }, singleKeyRows, "03 04 07 08 10 12 14 15 16"},
 		// A long tail of keys, so that a quarter of calls have nothing to fall back on.
 		{"long_tail", func(s *setting) { s.newShare = 0.25 }, "", "05 06 14 15 16 17"},
