@@ -120,7 +120,7 @@ func (b *Breaker) Allow() (Permit, error) {
 // only on evidence that the backend is down for everyone: failures in a row, over
 // several keys. Fewer keys open it only for themselves.
 func (b *Breaker) AllowKey(key uint64) (Permit, error) {
-	p := Permit{key: key, keyed: b.byEvidence}
+	p := Permit{key: key, admission: admission{keyed: b.byEvidence}}
 	if ph := b.phase.Load(); ph.plain {
 		p.ph, p.seen = ph, ph.events.Load()
 		return p, nil

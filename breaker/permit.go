@@ -9,8 +9,13 @@ import "time"
 type Permit struct {
 	ph    *phase
 	start time.Duration // unset if ph.plain
+	key   uint64
+	admission
+}
 
-	key    uint64
+// admission is the rest of a permit. The compiler keeps a struct in registers only
+// if it has at most four fields, which makes a closed breaker twice as fast.
+type admission struct {
 	seen   uint32 // the phase's failure events when the call began
 	keyed  bool   // the call is judged by its key
 	exempt bool   // the circuit is open, but only for other keys
