@@ -36,6 +36,30 @@ type reader struct {
 	mu         sync.Mutex // guards the rest, and each request's taken and element
 	waiting    list.List  // of *request, newest last
 	busy, idle int
+	batch      batchSize
+}
+
+// batchSize keeps the reads in flight to what the store can answer in time. A store
+// that works key by key answers full batches from every reader only after their
+// callers have left.
+type batchSize struct {
+	cut      int           // taken off maxReadBatch
+	quickest time.Duration // of late; no smaller batch would beat it
+}
+
+func (b *batchSize) limit() int { return maxReadBatch - b.cut }
+
+// adjust takes in a finished batch. tight means that it took most of a caller's time.
+func (b *batchSize) adjust(size int, took time.Duration, tight bool) {
+	if b.quickest == 0 || took < b.quickest {
+		b.quickest = took
+	}
+	b.quickest += b.quickest / 1024
+	if tight && took > 2*b.quickest {
+		b.cut = max(b.cut, maxReadBatch-max(1, size/2))
+	} else if size >= b.limit() {
+		b.cut = max(0, b.cut-1)
+	}
 }
 
 // A request is the addresses that one call needs, or else a task with one slot for its error.
@@ -181,7 +205,7 @@ func (r *reader) work() {
 func (r *reader) take(slots []*slot) (_ []*slot, stay bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.waiting.Len() > 0 && len(slots) < maxReadBatch {
+	for r.waiting.Len() > 0 && len(slots) < r.batch.limit() {
 		req := r.waiting.Back().Value.(*request)
 		if req.ctx.Err() != nil { // its caller has not yet had the time to withdraw it
 			r.waiting.Remove(req.element)
@@ -191,7 +215,7 @@ func (r *reader) take(slots []*slot) (_ []*slot, stay bool) {
 		if req.task != nil && len(slots) > 0 {
 			break
 		}
-		for ; req.taken < len(req.slots) && len(slots) < maxReadBatch; req.taken++ {
+		for ; req.taken < len(req.slots) && len(slots) < r.batch.limit(); req.taken++ {
 			slots = append(slots, &req.slots[req.taken])
 		}
 		if req.taken == len(req.slots) {
@@ -229,7 +253,13 @@ func (r *reader) serve(slots []*slot) (stay bool) {
 	if first.request.task != nil {
 		r.runTask(ctx, cancel, first)
 	} else {
+		began := time.Now()
+		deadline, limited := first.request.ctx.Deadline()
 		r.table.runReads(ctx, slots)
+		took := time.Since(began)
+		r.mu.Lock()
+		r.batch.adjust(len(slots), took, limited && took > deadline.Sub(began)/2)
+		r.mu.Unlock()
 	}
 	returned = true
 	return true
